@@ -1,0 +1,119 @@
+"""The supervisor's one place of sleep, and everything that can wake it."""
+
+import os
+import selectors
+import signal
+import subprocess
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import IO
+
+from claude_runner.runs.directory import RunDirectory
+from claude_runner.supervisor import platform
+from claude_runner.supervisor.clock import Clock
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+# Watches are only hints: they run out, and NFS sends none. The tick alone keeps a run right.
+_WATCHED_TICK = 1.0
+_UNWATCHED_TICK = 0.2
+# A short run is over before a watch would have paid for its import.
+_EARLY_TICK = 0.05
+_EARLY_SECONDS = 1.0
+
+
+def on_ending_signals(handle: Callable[[int], object]) -> None:
+    """The launcher blocks these before there is a run, so none is missed before this call."""
+    for number in ENDING_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, frame: handle(received))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, (*ENDING_SIGNALS, signal.SIGCHLD))
+
+
+class Loop:
+    def __init__(self, directory: RunDirectory, lifeline: int) -> None:
+        self.clock = Clock()
+        self.signal: int | None = None
+        self.keeper_gone = False
+        self._directory = directory
+        self._tick: float | None = None
+        self._children: dict[int, subprocess.Popen[bytes]] = {}
+        self._selector = selectors.DefaultSelector()
+        alarm, self._bell = os.pipe()
+        os.set_blocking(self._bell, False)
+        self.read(alarm, lambda rings: None)
+        self.read(lifeline, self._hear_keeper)
+        signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda number, frame: None)
+        on_ending_signals(self._hear_signal)
+
+    def spawn(
+        self,
+        arguments: list[str],
+        directory: str,
+        environment: Mapping[str, str],
+        streams: tuple[IO[bytes] | int, IO[bytes] | int, IO[bytes] | int],
+    ) -> subprocess.Popen[bytes]:
+        stdin, stdout, stderr = streams
+        child = subprocess.Popen(
+            arguments,
+            cwd=directory,
+            env=environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+        self._children[child.pid] = child
+        return child
+
+    def read(self, descriptor: int, receive: Callable[[bytes], object]) -> None:
+        """Pass on what arrives, and an empty piece at the end."""
+        self._selector.register(descriptor, selectors.EVENT_READ, receive)
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._bell, b"\0")
+
+    def sleep(self, until: float) -> None:
+        """Sleep until that time on the clock, a wake-up or the next tick."""
+        if self._tick is None and self.clock.now > _EARLY_SECONDS:
+            self._tick = _WATCHED_TICK if self._watch() else _UNWATCHED_TICK
+        timeout = max(0.0, min(until - self.clock.now, self._tick or _EARLY_TICK))
+        for key, _ in self._selector.select(timeout):
+            piece = b""
+            # A PTY ends with an error where a pipe ends with nothing.
+            with suppress(OSError):
+                piece = os.read(key.fd, 65536)
+            if not piece:
+                self._selector.unregister(key.fd)
+            key.data(piece)
+        self.clock.advance(timeout)
+
+    def reap(self, *, orphans_too: bool) -> None:
+        """Waiting for any child would steal the status of a git command in another thread."""
+        for pid in (-1,) if orphans_too else tuple(self._children):
+            with suppress(ChildProcessError):
+                while (exited := os.waitpid(pid, os.WNOHANG))[0]:
+                    if child := self._children.pop(exited[0], None):
+                        child.returncode = os.waitstatus_to_exitcode(exited[1])
+
+    def _watch(self) -> bool:
+        if platform.is_forced():
+            return False
+        try:
+            from claude_runner.runs.watching import watch_files
+
+            watch_files([self._directory.events, self._directory.stop_request], self.wake)
+        except (OSError, RuntimeError):
+            return False
+        return True
+
+    def _hear_signal(self, number: int) -> None:
+        self.signal = self.signal or number
+
+    def _hear_keeper(self, signals: bytes) -> None:
+        if signals:
+            self._hear_signal(signals[0])
+        else:
+            self.keeper_gone = True

@@ -1,0 +1,1 @@
+"""The scripted model behind the tests, the benchmarks and the demo."""

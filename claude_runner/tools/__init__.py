@@ -1,0 +1,1 @@
+"""What people and agents do around runs: prune, apply, check, install."""

@@ -1,0 +1,1 @@
+"""All that knows git: what changed, the patch, and worktrees."""

@@ -1,0 +1,273 @@
+"""What has changed in a repository's git-visible files since a starting point.
+
+The starting point is a copy of the index, brought up to date with the files as they are, with new
+content in a private object directory. Each look does the same to a second copy, and the patch is
+the difference between the two. All state is on disk, so another process can take over.
+"""
+
+import json
+import os
+import shutil
+import stat
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+from claude_runner.runs.files import Json, replace_json
+from claude_runner.workspace.git import Git, GitError, Repository, fields, zero_ended
+from claude_runner.workspace.survey import ancestors, filtered, special_entries, survey
+
+_MEGABYTE = 1024 * 1024
+# Files over a megabyte are stored smallest first until this much is; the rest are only watched.
+# The start is the stricter, since a data file that never changes would cost its size every run.
+START_BUDGET = 64 * _MEGABYTE
+CHANGE_BUDGET = 512 * _MEGABYTE
+_ABSENT = "absent"
+
+
+class OwnFiles(NamedTuple):
+    """The runner's own files, which are neither progress nor part of the change."""
+
+    paths: list[str]
+    # Device and inode, since a descriptor has no portable path.
+    identities: list[list[int]]
+
+    def pathspecs(self, root: Path) -> list[str]:
+        inside = [path for path in self.paths if path.startswith(f"{root}/")]
+        return [f":(exclude,literal){path.removeprefix(f'{root}/')}" for path in inside]
+
+    def includes(self, info: os.stat_result) -> bool:
+        return [info.st_dev, info.st_ino] in self.identities
+
+
+class Change(NamedTuple):
+    # Paths from the repository root.
+    files: list[str]
+    # Those that a patch cannot carry: filtered, too large, or inside another repository.
+    left_out: list[str]
+
+
+class Tracker:
+    def __init__(self, home: Path, state: Json, cancelled: threading.Event | None = None) -> None:
+        self._home = home
+        self._state = state
+        self.root = Path(state["root"])
+        self._start, self._latest = home / "start", home / "latest"
+        self._git = Git(self.root, cancelled)
+        self._git.variables["GIT_OBJECT_DIRECTORY"] = str(home / "objects")
+        self._own = OwnFiles(*state["own"])
+        self._ignored_at_start = set(state["ignored"])
+        self._nested = {
+            path: Tracker.open(home / name, cancelled) for path, name in state["nested"].items()
+        }
+
+    @classmethod
+    def open(cls, home: Path, cancelled: threading.Event | None = None) -> Self:
+        return cls(home, json.loads((home / "state.json").read_bytes()), cancelled)
+
+    @classmethod
+    def begin(
+        cls,
+        repository: Repository,
+        home: Path,
+        own: OwnFiles,
+        cancelled: threading.Event | None = None,
+    ) -> Self:
+        (home / "objects/pack").mkdir(parents=True)
+        state: Json = {
+            "root": str(repository.root),
+            "objects": str(repository.common_dir / "objects"),
+            "own": own,
+            "ignored": [],
+            # Other repositories inside this one, and where their trackers live.
+            "nested": {},
+            # Path to [fingerprint at the start, latest fingerprint], for what is not stored.
+            "watched": {},
+            "differs": False,
+        }
+        tracker = cls(home, state, cancelled)
+        with suppress(FileNotFoundError):
+            # With its mtime, by which git knows which entries are too recent to trust.
+            shutil.copy2(repository.index_file, tracker._start)
+        tracker._record_start()
+        return tracker
+
+    def copy_for(self, root: Path, home: Path) -> "Tracker":
+        """A tracker with the same starting point, for a copy of these files at `root`."""
+        shutil.copytree(self._home, home)
+        copy = Tracker(home, {**self._state, "root": str(root), "nested": {}})
+        copy._save()
+        return copy
+
+    def look(self) -> float | None:
+        """When content last changed, in epoch seconds, if it has since the previous look."""
+        self._prepare_git()
+        differs = self._state["differs"]
+        index = self._latest if differs else self._start
+        found = survey(self._git, index, self._own.pathspecs(self.root))
+        new = [path for path in found.untracked if not self._was_ignored(path)]
+        files, repositories = self._sort_out(found.modified + new)
+        stored, watched = self._split_by_cost(files, CHANGE_BUDGET)
+        if stored:
+            if not differs and self._start.exists():
+                shutil.copy2(self._start, self._latest)
+            self._store(self._latest, stored)
+            self._state["differs"] = True
+        appeared = [path for path in repositories if self._follow(path)]
+        for path in watched + appeared:
+            self._state["watched"].setdefault(path, [None, None])
+        changed = stored + self._refresh_watched()
+        if changed:
+            self._save()
+        times = [self._changed_at(path) for path in changed]
+        times += [time for nested in self._present().values() if (time := nested.look())]
+        return max(times, default=None)
+
+    def change(self, patch: IO[bytes] | None = None) -> Change:
+        """The change as of the last look, written to `patch` in the form that `git apply` takes."""
+        carried: list[str] = []
+        if self._state["differs"]:
+            self._prepare_git()
+            tree = self._git.run("write-tree", "--missing-ok", index=self._start).decode().strip()
+            diff = ("diff-index", "--cached", "--no-renames", "--ignore-submodules=all", tree)
+            carried = fields(self._git.run(*diff, "-z", "--name-only", "--", index=self._latest))
+            if patch and carried:
+                form = ("--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv")
+                self._git.run(*diff, *form, "--", into=patch, index=self._latest)
+        left_out = {path for path, (then, now) in self._state["watched"].items() if then != now}
+        present = self._present()
+        left_out |= self._nested.keys() - present.keys()
+        for path, nested in present.items():
+            left_out |= {f"{path}/{file}" for file in nested.change().files}
+        return Change(sorted({*carried, *left_out}), sorted(left_out))
+
+    def restart_from_latest(self) -> None:
+        """Count what the patch carried as part of the start."""
+        if self._state["differs"]:
+            shutil.copy2(self._latest, self._start)
+            self._state["differs"] = False
+            self._save()
+
+    def _record_start(self) -> None:
+        self._prepare_git()
+        special = special_entries(self._git, self._start)
+        for flag, paths in (
+            ("--no-assume-unchanged", special.assumed_unchanged),
+            ("--no-skip-worktree", special.skipped),
+        ):
+            if paths:
+                self._update_index(self._start, paths, flag)
+        found = survey(self._git, self._start, self._own.pathspecs(self.root))
+        if found.staged_blobs:
+            # Only the index refers to these, so the worker's `git gc` could delete them.
+            feed = "".join(f"{blob}\n" for blob in found.staged_blobs).encode()
+            pack = str(self._home / "objects/pack/staged")
+            self._git.run("pack-objects", "--quiet", "--window=0", pack, feed=feed)
+        files, repositories = self._sort_out(found.modified + found.untracked)
+        stored, watched = self._split_by_cost(files, START_BUDGET)
+        if stored:
+            self._store(self._start, stored)
+        watched += [path for path in repositories + special.submodules if not self._follow(path)]
+        self._state["watched"] = {path: [self._fingerprint(path)] * 2 for path in watched}
+        self._state["ignored"] = [path.rstrip("/") for path in found.ignored]
+        self._ignored_at_start = set(self._state["ignored"])
+        self._save()
+
+    def _prepare_git(self) -> None:
+        escaped = self._state["objects"].replace("\\", "\\\\").replace('"', '\\"')
+        self._git.variables["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{escaped}"'
+        self._git.disarm()
+
+    def _was_ignored(self, path: str) -> bool:
+        """A `.env` stays out of the patch even if the worker stops ignoring it."""
+        return not self._ignored_at_start.isdisjoint((path, *ancestors(path)))
+
+    def _sort_out(self, paths: list[str]) -> tuple[dict[str, int], list[str]]:
+        """The files among `paths` that git could store, with their sizes, and the repositories."""
+        files, repositories = {}, []
+        for path in paths:
+            if path.endswith("/"):
+                repositories.append(path[:-1])
+            elif path not in self._state["watched"]:
+                info = self._stat(path)
+                if info is None or stat.S_ISDIR(info.st_mode):
+                    files[path] = -1
+                elif not self._own.includes(info):
+                    files[path] = info.st_size
+        return files, repositories
+
+    def _split_by_cost(self, sizes: dict[str, int], budget: int) -> tuple[list[str], list[str]]:
+        watched = filtered(self._git, self._start, list(sizes))
+        for path in sorted(sizes.keys() - watched, key=sizes.__getitem__):
+            if sizes[path] > _MEGABYTE and (budget := budget - sizes[path]) < 0:
+                watched.add(path)
+        return [path for path in sizes if path not in watched], list(watched)
+
+    def _store(self, index: Path, paths: list[str]) -> None:
+        # Removals first and by name: a path may now lie behind a symlink, or be a directory.
+        parents = {parent for path in paths for parent in ancestors(path)}
+        links = {parent for parent in parents if os.path.islink(f"{self.root}/{parent}")}
+        gone = {
+            path
+            for path in paths
+            if (info := self._stat(path)) is None
+            or not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode))
+            or (links and not links.isdisjoint(ancestors(path)))
+        }
+        if gone:
+            self._update_index(index, list(gone), "--force-remove")
+        if present := [path for path in paths if path not in gone]:
+            self._update_index(index, present, "--add", "--remove", "--replace")
+
+    def _update_index(self, index: Path, paths: list[str], *flags: str) -> None:
+        # The threshold sends all content to one pack, not to a file each.
+        command = ("-c", "core.bigFileThreshold=1", "update-index", *flags, "-z", "--stdin")
+        self._git.run(*command, feed=zero_ended(paths), index=index)
+
+    def _follow(self, path: str) -> bool:
+        """Start to track the repository at `path`. False if we do already, or if it is none."""
+        if path in self._nested or not os.path.lexists(self.root / path / ".git"):
+            return False
+        name = f"nested-{os.urandom(4).hex()}"
+        try:
+            repository = Git(self.root / path, self._git.cancelled).locate()
+            if repository.root != self.root / path:
+                return False
+            nested = Tracker.begin(repository, self._home / name, self._own, self._git.cancelled)
+        except GitError:
+            return False
+        self._nested[path], self._state["nested"][path] = nested, name
+        return True
+
+    def _present(self) -> dict[str, "Tracker"]:
+        return {path: it for path, it in self._nested.items() if (it.root / ".git").exists()}
+
+    def _refresh_watched(self) -> list[str]:
+        changed = []
+        for path, fingerprints in self._state["watched"].items():
+            if fingerprints[1] != (fingerprint := self._fingerprint(path)):
+                fingerprints[1] = fingerprint
+                changed.append(path)
+        return changed
+
+    def _fingerprint(self, path: str) -> str:
+        if (info := self._stat(path)) is None:
+            return _ABSENT
+        if stat.S_ISDIR(info.st_mode):
+            return "filled" if os.listdir(self.root / path) else _ABSENT
+        return f"{info.st_mode} {info.st_size} {info.st_mtime_ns}"
+
+    def _changed_at(self, path: str) -> float:
+        """A deleted file is dated by the nearest directory that is left."""
+        candidates = (path, *reversed(ancestors(path)), ".")
+        return next((info.st_ctime for it in candidates if (info := self._stat(it))), 0.0)
+
+    def _stat(self, path: str) -> os.stat_result | None:
+        try:
+            return os.lstat(f"{self.root}/{path}")
+        except OSError:
+            return None
+
+    def _save(self) -> None:
+        replace_json(self._home / "state.json", self._state)

@@ -1,0 +1,133 @@
+"""A worktree that starts as a copy of a checkout, and whose change can be brought back.
+
+<home>/<repository name>/   the worktree
+<home>/worktree.json        where it came from
+<home>/base/                a tracker whose start is what the source already has
+<home>/runs/                a link to each run that has worked here
+"""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from claude_runner.runs import locks
+from claude_runner.runs.files import replace_json
+from claude_runner.workspace.git import Git, GitError, Repository, fields
+from claude_runner.workspace.survey import ancestors
+from claude_runner.workspace.tracker import Change, OwnFiles, Tracker
+
+# The directory under a run root that holds the homes.
+WORKTREES = ".worktrees"
+
+
+class Worktree:
+    def __init__(self, home: Path) -> None:
+        origin = json.loads((home / "worktree.json").read_bytes())
+        self.home = home
+        self.source = Path(origin["source"])
+        self.common_dir = Path(origin["common_dir"])
+        self.root: Path = home / origin["name"]
+        # The workspace may be a subdirectory of its repository.
+        self.workspace: Path = self.root / origin["subdirectory"]
+
+    @classmethod
+    def create(
+        cls, home: Path, workspace: Path, own: OwnFiles, forked_from: "Worktree | None" = None
+    ) -> Self:
+        repository = Git(workspace).locate()
+        source = forked_from.source if forked_from else repository.root
+        home.mkdir(0o700, parents=True)
+        origin = {
+            "source": str(source),
+            "common_dir": str(repository.common_dir),
+            "name": source.name + "-checkout" * (source.name in ("base", "runs", "worktree.json")),
+            "subdirectory": str(workspace.relative_to(repository.root)),
+        }
+        replace_json(home / "worktree.json", origin)
+        worktree = cls(home)
+        try:
+            copy = worktree._check_out(repository, own)
+            if forked_from:
+                forked_from.tracker().copy_for(worktree.root, home / "base")
+            else:
+                Tracker.begin(copy, home / "base", OwnFiles([], []))
+        except BaseException:
+            worktree.remove()
+            raise
+        return worktree
+
+    def tracker(self) -> Tracker:
+        return Tracker.open(self.home / "base")
+
+    def unapplied(self) -> Change:
+        if not (self.root.exists() and (self.home / "base/state.json").exists()):
+            return Change([], [])
+        tracker = self.tracker()
+        tracker.look()
+        return tracker.change()
+
+    def add_run(self, run_id: str, directory: Path) -> None:
+        (self.home / "runs").mkdir(exist_ok=True)
+        (self.home / "runs" / run_id).symlink_to(directory)
+
+    def runs(self) -> list[Path]:
+        """The directories, of those that still exist, of the runs that have worked here."""
+        return [link.readlink() for link in self.home.glob("runs/*") if link.exists()]
+
+    def remove(self) -> None:
+        # `git worktree prune` would also drop the user's own worktrees on unmounted disks.
+        with suppress(GitError, FileNotFoundError), locks.holding_directory(self.common_dir):
+            Git(self.common_dir).run("worktree", "remove", "--force", "--force", str(self.root))
+        shutil.rmtree(self.home)
+
+    def _check_out(self, repository: Repository, own: OwnFiles) -> Repository:
+        git = Git(repository.root)
+        if not git.commit_of("HEAD"):
+            raise GitError("the repository has no commit yet")
+        # Git reads every worktree's record while adding one, and fails on one that is half made.
+        with locks.holding_directory(repository.common_dir):
+            git.run("worktree", "add", "--detach", "--no-checkout", str(self.root), "HEAD")
+        git.disarm()
+        self._copy_files(git, own)
+        self.workspace.mkdir(parents=True, exist_ok=True)
+        inside = Git(self.root)
+        copy = inside.locate()
+        for shared in repository.index_file.parent.glob("sharedindex.*"):
+            shutil.copy2(shared, copy.index_file.parent)
+        with suppress(FileNotFoundError):
+            shutil.copy2(repository.index_file, copy.index_file)
+        inside.disarm()
+        inside.run("update-index", "-q", "--unmerged", "--refresh", accept=(0, 1))
+        return copy
+
+    def _copy_files(self, git: Git, own: OwnFiles) -> None:
+        """Copying, not checking out, keeps line endings and filtered files exactly as they are."""
+        listing = git.run(
+            *("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate"),
+            *("--", *own.pathspecs(git.directory)),
+        )
+        paths = [path for path in fields(listing) if not path.endswith("/")]
+        # What the index lists under a directory that is now a file or a link is gone.
+        real = {""}
+        for parent in sorted({parent for path in paths for parent in ancestors(path)}):
+            original = git.directory / parent
+            if os.path.dirname(parent) in real and original.is_dir() and not original.is_symlink():
+                real.add(parent)
+                (self.root / parent).mkdir()
+        for path in paths:
+            if os.path.dirname(path) in real:
+                with suppress(FileNotFoundError):
+                    _copy(f"{git.directory}/{path}", f"{self.root}/{path}", own)
+
+
+def _copy(source: str, target: str, own: OwnFiles) -> None:
+    if own.includes(os.lstat(source)):
+        return
+    try:
+        shutil.copy2(source, target, follow_symlinks=False)
+    except IsADirectoryError:
+        # A submodule, which stays empty as in any new worktree.
+        os.makedirs(target, exist_ok=True)
