@@ -13,6 +13,7 @@ from claude_runner.runs.files import Json, some_of
 from claude_runner.runs.options import read_option
 from claude_runner.runs.prompt import read_prompt
 from claude_runner.starting.request import inherit, resolve_options
+from claude_runner.starting.review import base_instruction
 from claude_runner.workspace.git import repository_root
 
 FILE_LIMIT = 256 * 1024 * 1024
@@ -118,6 +119,8 @@ def _task(line: str, number: int, defaults: Json, origin: str) -> Task:
     try:
         prompt = read_prompt(given)
         options = resolve_options("run", given, {})
+        if options["base"]:
+            base_instruction(options["workspace"], options["base"])
     except Refusal as refusal:
         raise Refusal(_with_keys(str(refusal))) from None
     own = {key: value for key, value in fields.items() if key not in ("prompt", "prompt_file")}

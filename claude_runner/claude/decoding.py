@@ -104,6 +104,8 @@ def _assistant(row: Json) -> list[ev.Event]:
     blocks = _blocks(message.get("content"))
     if row.get("error") or row.get("isApiErrorMessage"):
         return [ev.ApiFailed(_text_of(blocks), text(row.get("error")), nested)]
+    if mapping(row.get("local_command_outcome")).get("kind") == "failed":
+        return [ev.ApiFailed(_text_of(blocks), ev.COMMAND_FAILED, nested)]
     identifier, model = text(message.get("id")), text(message.get("model"))
     ends_turn = message.get("stop_reason") == "end_turn"
     events: list[ev.Event] = [ev.Said(_text_of(blocks), identifier, model, nested, ends_turn)]

@@ -42,6 +42,10 @@ class Said(NamedTuple):
     ends_turn: bool
 
 
+# The error of a slash command that failed before it reached the model.
+COMMAND_FAILED = "command_failed"
+
+
 class ApiFailed(NamedTuple):
     """An error that the CLI dresses as an assistant message."""
 

@@ -47,6 +47,7 @@ _ENDINGS = {
     "signal": ("interrupted", 128),
     "supervisor_died": ("lost", 71),
 }
+REASONS = tuple(_ENDINGS)
 
 
 class Verdict(NamedTuple):

@@ -23,6 +23,9 @@ from claude_runner.supervisor.changes import Changes
 from claude_runner.supervisor.children import Children
 from claude_runner.supervisor.tally import Tally
 
+# What a full disk looks like: Claude's stream just stops.
+_CUT_SHORT = ("no_result", "worker_exit")
+
 
 class Ledger:
     def __init__(self, directory: RunDirectory, record: Json, status: Json) -> None:
@@ -126,6 +129,8 @@ class Ledger:
 
     def close(self, verdict: Verdict, now: float | None, free_session: Callable[[], None]) -> Json:
         """Write what is left, and last of all the terminal status."""
+        if verdict.reason in _CUT_SHORT:
+            self._write(replace_text, self.directory.scratch / "room", "is there any?")
         shutil.rmtree(self.directory.scratch, ignore_errors=True)
         verdict = self._considering_storage(verdict)
         self.children.stop_the_rest()
@@ -152,8 +157,7 @@ class Ledger:
         self._save_reports()
         if self._storage_trouble:
             self.status["final_is_partial"] = True
-        # When the disk fills, Claude's stream just stops.
-        cut_short = verdict.reason in ("no_result", "worker_exit")
+        cut_short = verdict.reason in _CUT_SHORT
         trouble = self._storage_trouble or earlier
         if trouble and (
             cut_short or (self._storage_trouble and verdict.reason in outcome.ANSWERED)

@@ -5,7 +5,7 @@ import selectors
 import signal
 import subprocess
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import IO
 
 from claude_runner.runs.directory import RunDirectory
@@ -20,6 +20,7 @@ _UNWATCHED_TICK = 0.2
 # A short run is over before a watch would have paid for its import.
 _EARLY_TICK = 0.05
 _EARLY_SECONDS = 1.0
+_SPARE_DESCRIPTORS = 16
 
 
 def on_ending_signals(handle: Callable[[int], object]) -> None:
@@ -104,7 +105,11 @@ class Loop:
         try:
             from claude_runner.runs.watching import watch_files
 
-            watch_files([self._directory.events, self._directory.stop_request], self.wake)
+            with ExitStack() as spares:
+                # A watch must not take the descriptors that git and status.json will need.
+                for _ in range(_SPARE_DESCRIPTORS):
+                    spares.callback(os.close, os.dup(self._bell))
+                watch_files([self._directory.events, self._directory.stop_request], self.wake)
         except (OSError, RuntimeError):
             return False
         return True

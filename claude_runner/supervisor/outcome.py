@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from claude_runner.claude.authority import permission_mode
-from claude_runner.claude.events import Result
+from claude_runner.claude.events import COMMAND_FAILED, Result
 from claude_runner.runs.files import Json, one_line, some_of
 from claude_runner.runs.status import timestamp
 from claude_runner.runs.verdicts import FINISHED, Verdict, ended
@@ -77,6 +77,8 @@ def _error(result: Result, tally: Tally, activity: Activity) -> Verdict:
     detail = one_line(result.errors or result.text or result.subtype, 300)
     if result.subtype in _BY_SUBTYPE:
         return _BY_SUBTYPE[result.subtype]
+    if tally.api_error == COMMAND_FAILED:
+        return ended("no_result", f"The prompt's slash command failed ({detail}); fix its cause.")
     if "No conversation found" in result.errors:
         return ended("session_not_found", "Claude has no such session; start a new run.")
     if result.subtype != "success" and result.api_status is None and not tally.api_error:

@@ -90,6 +90,9 @@ class Tally:
             self._message_id = said.message_id
 
     def _result(self, result: ev.Result) -> None:
+        if self.api_error == ev.COMMAND_FAILED:
+            # The CLI calls this a success, with the command's error as the answer.
+            result = result._replace(is_error=True)
         if result.is_real:
             self.result = result
         if result.structured_output is not None:

@@ -1,0 +1,157 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests import stand_in as cli
+from tests.harness import stored
+from tests.workspace.test_diff import files
+
+
+@pytest.fixture
+def work(box):
+    """Run a shell command as Claude's work: in a new worktree, or after an earlier run."""
+    box.stand_in(cli.SAVE_SESSION, "sh >&2", cli.result())
+
+    def run(command, *options, after=None):
+        if after:
+            return box.resume(after, command, *options)
+        return box.run(command, "--worktree", *options)
+
+    return run
+
+
+def prune(box, *options):
+    return json.loads(box.cli("prune", "--older-than", "0", "--json", *options).stdout)
+
+
+def worktrees(box):
+    return box.git("worktree", "list").count("\n") - 1
+
+
+@pytest.mark.parametrize("run_root", ["../runs", "inside"])
+def test_a_worktree_starts_as_the_workspace_is_and_leaves_it_alone(box, work, run_root):
+    box.shell(
+        "mkdir sub; echo a > sub/staged; echo g > gone; git add .; git commit -qm x; rm gone;"
+        "echo b >> sub/staged; git add sub; echo c >> sub/staged; ln -s sub link;"
+        "printf '.env\\ninside\\n' > .gitignore; echo secret > .env"
+    )
+    before, state = files(box.workspace), box.git("status", "--short")
+    index = (box.workspace / ".git/index").read_bytes()
+    command = f"git -C .. status --short > {box.root}/seen; echo new > made"
+    status = work(command, "--workspace", "sub", "--run-root", run_root)
+    workspace = Path(status["workspace"])
+    assert (workspace.name, status["source_workspace"]) == ("sub", str(box.workspace / "sub"))
+    assert not workspace.is_relative_to(box.workspace)
+    assert (box.root / "seen").read_text() == state
+    assert files(workspace.parent) == {it: before[it] for it in before if it != ".env"} | {
+        "sub/made": (b"new\n", False)
+    }
+    assert status["changed_files"] == ["sub/made"]
+    assert {
+        it: content for it, content in files(box.workspace).items() if not it.startswith("inside")
+    } == before
+    assert (box.workspace / ".git/index").read_bytes() == index
+    assert box.git("branch", "--format=%(refname:short)") == "main\n"
+
+
+def test_apply_brings_the_whole_change_then_only_what_is_new(box, work):
+    first = work("echo one > a; git add .; git commit -qm x; printf '\\0' > binary")
+    second = work("echo two >> a; rm greeting.txt", after=first)
+    assert (second["workspace"], second["changed_files"]) == (
+        first["workspace"],
+        ["a", "greeting.txt"],
+    )
+    assert box.cli("apply", first["run_id"], "--check").returncode == 0
+    assert box.git("status", "--short") == ""
+    assert (
+        box.cli("apply", first["run_id"]).stdout
+        == "applied a\napplied binary\napplied greeting.txt\n"
+    )
+    assert files(box.workspace) == files(first["workspace"])
+    assert box.cli("apply", second["run_id"]).stdout == "nothing new\n"
+    third = work("echo three >> a", after=second)
+    assert box.cli("apply", third["run_id"]).stdout == "applied a\n"
+    assert (box.workspace / "a").read_text() == "one\ntwo\nthree\n"
+    assert box.git("diff", "--cached") == ""
+
+
+def test_a_fork_gets_its_own_worktree_with_the_work_so_far(box, work):
+    first = work("echo one > a")
+    fork = work("echo fork > b", "--fork", after=first)
+    assert fork["changed_files"] == ["b"]
+    assert not Path(first["workspace"], "b").exists()
+    assert box.cli("apply", fork["run_id"]).stdout == "applied a\napplied b\n"
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "conflict"),
+    [
+        ("echo mine > greeting.txt", "greeting.txt"),
+        ("rm greeting.txt", "greeting.txt"),
+        ("mkdir dir; echo mine > 'dir/n é: w'", "dir/n é: w"),
+        ("echo mine > dir", "dir/n é: w"),
+        ("mkdir z; echo mine > z/file", "z"),
+    ],
+)
+def test_a_conflict_changes_nothing_and_names_the_files(box, work, meanwhile, conflict):
+    status = work("mkdir dir; echo theirs | tee a greeting.txt 'dir/n é: w' z")
+    box.shell(meanwhile)
+    before = files(box.workspace)
+    done = box.cli("apply", status["run_id"])
+    assert (done.returncode, files(box.workspace)) == (1, before)
+    assert done.stderr.endswith(f"conflict: {conflict}\n")
+
+
+def test_apply_refuses_a_live_run_and_one_without_a_worktree(box, work):
+    assert "no --worktree" in box.refusal("apply", box.run("true")["run_dir"])
+    assert "still working" in box.refusal("apply", box.start("sleep 60", "--worktree"))
+
+
+def test_prune_keeps_unapplied_work(box, work):
+    applied, unapplied = work("echo a > a"), work("echo b > b")
+    box.cli("apply", applied["run_id"])
+    assert prune(box, "--older-than", "1h")["removed"] == []
+    planned = prune(box, "--dry-run")
+    assert (set(planned["removed"]), worktrees(box)) == (
+        {applied["run_dir"], applied["workspace"]},
+        2,
+    )
+    assert prune(box) == planned | {"dry_run": False}
+    assert (worktrees(box), stored(unapplied["run_dir"])["state"]) == (1, "finished")
+    prune(box, "--force")
+    assert (worktrees(box), list(box.runs.rglob("*.json"))) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "command", ["echo two > a.lfs", "git init -q nested", "echo x > module/new"]
+)
+def test_what_a_patch_cannot_carry_is_unapplied_work(box, work, command):
+    box.make_repository(box.root / "library")
+    box.git("-c", "protocol.file.allow=always", "submodule", "add", box.root / "library", "module")
+    box.shell(
+        "git config filter.up.clean 'tr a-z A-Z'; echo '*.lfs filter=up' > .gitattributes;"
+        "echo one > a.lfs; git add .; git commit -qm x"
+    )
+    status = work(f'[ "$(cat a.lfs)" = one ] && {command}; echo plain > plain')
+    assert "--partial" in box.cli("apply", status["run_id"]).stderr
+    assert not (box.workspace / "plain").exists()
+    assert box.cli("apply", status["run_id"], "--partial").stdout == "applied plain\n"
+    assert prune(box)["removed"] == []
+
+
+def test_prune_keeps_a_worktree_that_a_kept_run_uses(box, work):
+    first = work("true")
+    work("true", "--run-dir", box.root / "elsewhere", after=first)
+    assert (prune(box, "--force")["removed"], worktrees(box)) == ([first["run_dir"]], 1)
+
+
+def test_twenty_at_once(box, work):
+    launch = 'claude-runner run --worktree --quiet --prompt "echo $i > file$i" --run-dir ../run$i'
+    box.shell(f"for i in $(seq 20); do {launch} & done; wait")
+    statuses = [stored(box.root / f"run{number}") for number in range(1, 21)]
+    assert [it["changed_files"] for it in statuses] == [
+        [f"file{number}"] for number in range(1, 21)
+    ]
+    box.shell("for i in $(seq 20); do claude-runner apply ../run$i & done; wait")
+    assert len(list(box.workspace.glob("file*"))) == 20
