@@ -60,6 +60,8 @@ class Command:
         if self.scope:
             self._options["allowed_tools"] = write_scope.scoped_rules(options, self.scope)
             self._flags.append(["--plugin-dir", str(self.scope_plugin)])
+        if options["step_mode"] == "on":
+            self._options["max_turns"] = 1
         if options["no_tools"]:
             self._options["tools"] = []
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from claude_runner.claude import events as ev
-from claude_runner.claude.jsonl import parse
+from claude_runner.claude.jsonl import mapping, parse, text
 from claude_runner.runs.files import Json
 
 # Most of a stream is these, and only their arrival matters. Any other spelling is parsed.
@@ -29,14 +29,6 @@ _USAGE = {
     "cache_read_input_tokens": "cacheReadInputTokens",
     "cache_creation_input_tokens": "cacheCreationInputTokens",
 }
-
-
-def text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _sequence(value: Any) -> list[Any]:

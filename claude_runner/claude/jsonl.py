@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from claude_runner.runs.files import Json
 
@@ -13,13 +14,20 @@ CHUNK = 256 * 1024
 _decode = json.JSONDecoder(parse_constant=lambda constant: None).decode
 
 
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
 def parse(line: bytes) -> Json:
     """The line's object, or an empty one if it holds anything else."""
     try:
-        value = _decode(line.decode(errors="replace"))
+        return mapping(_decode(line.decode(errors="replace")))
     except (ValueError, RecursionError):
         return {}
-    return value if isinstance(value, dict) else {}
 
 
 class Tail:

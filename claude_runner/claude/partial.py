@@ -4,8 +4,8 @@ import io
 import os
 
 from claude_runner.claude import events as ev
-from claude_runner.claude.decoding import by_subagent, decode, mapping, text
-from claude_runner.claude.jsonl import parse, read_backwards
+from claude_runner.claude.decoding import by_subagent, decode
+from claude_runner.claude.jsonl import mapping, parse, read_backwards, text
 
 
 def last_text(descriptor: int, last_whole_text: str) -> str:

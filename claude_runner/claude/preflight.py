@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from claude_runner.claude.decoding import mapping, text
+from claude_runner.claude.jsonl import mapping, text
 from claude_runner.runs.files import Json, duration
 from claude_runner.runs.verdicts import Verdict, ended
 

@@ -8,7 +8,7 @@ import json
 import os
 from pathlib import Path
 
-from claude_runner.claude.decoding import mapping
+from claude_runner.claude.jsonl import mapping
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import Json
 

@@ -19,7 +19,6 @@ from claude_runner.starting.lineage import Lineage, trace
 from claude_runner.starting.request import Request, inherit, resolve_options
 from claude_runner.supervisor.loop import ENDING_SIGNALS
 from claude_runner.supervisor.plan import Plan
-from claude_runner.supervisor.steps import Steps
 from claude_runner.workspace.git import harmless_git_variables
 from claude_runner.workspace.worktree import Worktree
 
@@ -61,9 +60,7 @@ def prepare(request: Request) -> Plan:
         }
         status = _first_status(request, options, lineage, worktree)
         status |= {"run_id": run_id, "run_dir": str(directory.path), "workspace": command.workspace}
-        arguments = command.arguments(
-            lineage.session.id, record["resumed_session"], **Steps(options).limits(0)
-        )
+        arguments = command.arguments(lineage.session.id, record["resumed_session"])
         # From here on there is a run, and a signal must end it with a status.
         signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
         undo.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, ENDING_SIGNALS)

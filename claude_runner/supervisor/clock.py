@@ -18,9 +18,13 @@ class Clock:
         self.epoch = time.time()
         self._monotonic, self._cpu = time.monotonic(), time.process_time()
 
+    def note_pause(self) -> None:
+        """We were stopped at some point since the last reading, so count none of that time."""
+        self._monotonic = time.monotonic()
+
     def advance(self, planned_sleep: float) -> None:
         monotonic, cpu = time.monotonic(), time.process_time()
-        self.now += counted(monotonic - self._monotonic, planned_sleep + cpu - self._cpu)
+        self.now += counted(max(0, monotonic - self._monotonic), planned_sleep + cpu - self._cpu)
         self._monotonic, self._cpu, self.epoch = monotonic, cpu, time.time()
 
     def date(self, epoch: float, not_before: float) -> float:

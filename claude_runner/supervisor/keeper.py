@@ -15,8 +15,6 @@ from claude_runner.runs.files import Json
 from claude_runner.supervisor.loop import ENDING_SIGNALS, on_ending_signals
 from claude_runner.supervisor.plan import Plan
 from claude_runner.supervisor.processes import ProcessTree, mark
-from claude_runner.supervisor.recovery import take_over
-from claude_runner.supervisor.supervisor import Supervisor
 
 _STARTED = b"\n"
 
@@ -33,6 +31,9 @@ def keep(plan: Plan, started: Callable[[], object], *, detached: bool = False) -
     gc.enable()
 
     def supervise() -> None:
+        # After the fork: what is imported before it ends up in memory twice.
+        from claude_runner.supervisor.supervisor import Supervisor
+
         name, value = mark(plan.status)
         os.environ[name] = plan.command.environment[name] = value
         supervisor = Supervisor(plan, lifeline_end, detached=detached)
@@ -52,6 +53,8 @@ def keep(plan: Plan, started: Callable[[], object], *, detached: bool = False) -
     try:
         status: Json = json.loads(report)
     except ValueError:
+        from claude_runner.supervisor.recovery import take_over
+
         status = take_over(plan, tree)
     locks.release(plan.run_lock)
     _default_signals()

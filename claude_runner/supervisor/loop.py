@@ -15,7 +15,7 @@ from claude_runner.supervisor.clock import Clock
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 # Watches are only hints: they run out, and NFS sends none. The tick alone keeps a run right.
-_WATCHED_TICK = 1.0
+_WATCHED_TICKS = (1.0, 3.0)
 _UNWATCHED_TICK = 0.2
 # A short run is over before a watch would have paid for its import.
 _EARLY_TICK = 0.05
@@ -37,7 +37,7 @@ class Loop:
         self.signal: int | None = None
         self.keeper_gone = False
         self._directory = directory
-        self._tick: float | None = None
+        self._watched: bool | None = None
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._selector = selectors.DefaultSelector()
         alarm, self._bell = os.pipe()
@@ -46,6 +46,7 @@ class Loop:
         self.read(lifeline, self._hear_keeper)
         signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
+        signal.signal(signal.SIGCONT, lambda number, frame: self.clock.note_pause())
         on_ending_signals(self._hear_signal)
 
     def spawn(
@@ -76,11 +77,9 @@ class Loop:
         with suppress(BlockingIOError):
             os.write(self._bell, b"\0")
 
-    def sleep(self, until: float) -> None:
+    def sleep(self, until: float, quiet_since: float) -> None:
         """Sleep until that time on the clock, a wake-up or the next tick."""
-        if self._tick is None and self.clock.now > _EARLY_SECONDS:
-            self._tick = _WATCHED_TICK if self._watch() else _UNWATCHED_TICK
-        timeout = max(0.0, min(until - self.clock.now, self._tick or _EARLY_TICK))
+        timeout = max(0.0, min(until - self.clock.now, self._tick(self.clock.now - quiet_since)))
         for key, _ in self._selector.select(timeout):
             piece = b""
             # A PTY ends with an error where a pipe ends with nothing.
@@ -98,6 +97,14 @@ class Loop:
                 while (exited := os.waitpid(pid, os.WNOHANG))[0]:
                     if child := self._children.pop(exited[0], None):
                         child.returncode = os.waitstatus_to_exitcode(exited[1])
+
+    def _tick(self, quiet: float) -> float:
+        if self.clock.now < _EARLY_SECONDS:
+            return _EARLY_TICK
+        if self._watched is None:
+            self._watched = self._watch()
+        shortest, longest = _WATCHED_TICKS
+        return min(max(shortest, quiet / 2), longest) if self._watched else _UNWATCHED_TICK
 
     def _watch(self) -> bool:
         if platform.is_forced():

@@ -251,7 +251,7 @@ class Supervisor:
         if now >= self._remembered_at + _REMEMBER_SECONDS:
             self._remembered_at = now
             self._tree.remember()
-        self._loop.sleep(min(until, self._published_at + quiet_for))
+        self._loop.sleep(min(until, self._published_at + quiet_for), ledger.activity.progress_at)
         self._loop.reap(orphans_too=not self._changes.busy)
 
     def _news(self) -> tuple[object, ...]:

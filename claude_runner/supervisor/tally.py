@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from claude_runner.claude import events as ev
-from claude_runner.claude.decoding import mapping, text
+from claude_runner.claude.jsonl import mapping, text
 from claude_runner.runs.files import Json
 
 # A denied Write holds a whole file, and status.json is read often.

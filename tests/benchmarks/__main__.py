@@ -14,9 +14,8 @@ from tests.benchmarks.measuring import Bench
 
 def main(names):
     cases = {case.__name__: case for case in (*overhead.CASES, *interfaces.CASES)}
-    print(
-        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n"
-    )
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, Python {platform.python_version()}\n")
     print("| Case | Measured | Baseline | Ratio | Target |\n|---|---|---|---|---|")
     holds = True
     with tempfile.TemporaryDirectory() as root, ScriptedApi() as api:

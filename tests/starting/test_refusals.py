@@ -89,7 +89,8 @@ def test_a_refusal_removes_a_stale_pointer(box, mistake):
 
 def test_of_several_runs_that_race_for_one_directory_one_wins(box):
     box.stand_in("echo ran >> ../count", cli.result())
-    script = "for i in 1 2 3 4 5 6; do (claude-runner run --quiet --prompt a --run-dir ../run >/dev/null && echo 0 || echo $?) & done; wait"
+    launch = "claude-runner run --quiet --prompt a --run-dir ../run >/dev/null"
+    script = f"for i in 1 2 3 4 5 6; do ({launch} && echo 0 || echo $?) & done; wait"
     assert sorted(box.shell(script).stdout.split()) == ["0", *"22222"]
     assert (box.root / "count").read_text() == "ran\n"
 

@@ -156,7 +156,8 @@ def test_a_killed_cli_leaves_no_tool_or_mcp_server(box, api):
 
 def test_children_that_the_launcher_inherited_are_bystanders(working):
     run = working.root / "run"
-    script = f"setsid sleep 100 & echo $! > {working.root}/theirs; exec {COMMAND} run --prompt go --run-dir {run}"
+    theirs = f"setsid sleep 100 & echo $! > {working.root}/theirs"
+    script = f"{theirs}; exec {COMMAND} run --prompt go --run-dir {run}"
     launcher = working.spawn("sh", "-c", script)
     working.await_pid("ready")
     os.kill(stored(run)["supervisor_pid"], signal.SIGKILL)

@@ -170,8 +170,9 @@ def test_we_change_nothing_in_git_and_run_nothing_that_it_configures(box):
     box.shell(
         "echo '*.lfs filter=spy' > .gitattributes; echo '*.txt diff=spy' >> .gitattributes;"
         "echo one | tee a.lfs b.lfs; git add .; git commit -qm x; echo dirty > untracked;"
-        f"for key in core.fsmonitor filter.spy.clean diff.spy.textconv diff.external; do git config $key '{spy}'; done;"
-        f"git config filter.spy.required true; printf '#!/bin/sh\\n{spy}' > .git/hooks/post-index-change;"
+        "for key in core.fsmonitor filter.spy.clean diff.spy.textconv diff.external;"
+        f"do git config $key '{spy}'; done; git config filter.spy.required true;"
+        f"printf '#!/bin/sh\\n{spy}' > .git/hooks/post-index-change;"
         "chmod +x .git/hooks/post-index-change"
     )
     before = files(box.workspace / ".git")
