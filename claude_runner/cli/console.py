@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from claude_runner.runs.files import Json, duration, printable, single_line
+from claude_runner.runs.status import age
 
 STDOUT, STDERR = 1, 2
 
@@ -53,9 +54,11 @@ def state_of(status: Json) -> str:
     return f"{status['state']} ({detail})" if detail else str(status["state"])
 
 
-def elapsed_of(status: Json) -> str:
-    seconds = status["elapsed_seconds"]
-    return duration(seconds) if isinstance(seconds, int | float) else "-"
+def elapsed_of(status: Json, field: str = "elapsed_seconds") -> str:
+    if not isinstance(seconds := status[field], int | float):
+        return "-"
+    # A quiet run's status is as old as its last heartbeat.
+    return duration(seconds + (max(0, age(status["updated_at"])) if status.get("health") else 0))
 
 
 def dollars(amount: object) -> str:
@@ -67,7 +70,7 @@ def dollars(amount: object) -> str:
 def summary(status: Json) -> str:
     """The state, and for an ended run its warnings and the next step."""
     if status["health"]:
-        idle, doing = duration(status["idle_seconds"] or 0), status["activity"] or "waiting"
+        idle, doing = elapsed_of(status, "idle_seconds"), status["activity"] or "waiting"
         return f"{state_of(status)} for {elapsed_of(status)}, idle {idle}: {doing}"
     warnings = "".join(f" Warning: {warning['message']}" for warning in status["warnings"])
     cost = "" if status["cost_usd"] is None else f", {dollars(status['cost_usd'])}"

@@ -30,18 +30,19 @@ def keep(plan: Plan, started: Callable[[], object], *, detached: bool = False) -
     gc.freeze()
     gc.enable()
 
-    def supervise() -> None:
+    def be_supervisor() -> None:
         # After the fork: what is imported before it ends up in memory twice.
-        from claude_runner.supervisor.supervisor import Supervisor
+        from claude_runner.supervisor.supervisor import supervise
 
         name, value = mark(plan.status)
         os.environ[name] = plan.command.environment[name] = value
-        supervisor = Supervisor(plan, lifeline_end, detached=detached)
-        status = supervisor.run(lambda: _tell(report_end, _STARTED))
+        status = supervise(
+            plan, lifeline_end, lambda: _tell(report_end, _STARTED), detached=detached
+        )
         with suppress(OSError), open(report_end, "w") as report:
             report.write(json.dumps(status))
 
-    supervisor_pid = _fork_apart(plan, supervise, [lifeline_end, report_end])
+    supervisor_pid = _fork_apart(plan, be_supervisor, [lifeline_end, report_end])
     os.close(lifeline_end)
     os.close(report_end)
     on_ending_signals(lambda number: _tell(lifeline, bytes([number])))
@@ -88,7 +89,7 @@ def _live_apart(plan: Plan, body: Callable[[], object], descriptors: list[int]) 
         for standard in (0, 1, 2):
             os.dup2(null, standard)
         kept = {2, *descriptors, *plan.pinned, plan.run_lock, plan.session_lock or 2}
-        highest = max(map(int, os.listdir("/dev/fd")))
+        highest = max(map(int, os.listdir("/dev/fd"))) if os.path.isdir("/dev/fd") else 1023
         for low, high in pairwise([*sorted(kept), highest + 1]):
             os.closerange(low + 1, high)
         body()

@@ -44,6 +44,10 @@ class Ledger:
         self._target = (0, 0.0)
         self._storage_trouble: OSError | None = None
 
+    @property
+    def cost(self) -> float | None:
+        return self.tally.own_cost(self.record["earlier_session_cost"])
+
     def warn(self, code: str, message: str) -> None:
         add_warning(self.status, code, message)
 
@@ -202,7 +206,7 @@ class Ledger:
                 "resolved_model": tally.model or (turn and turn.model) or None,
                 "permission_mode": (turn and turn.permission_mode) or None,
             },
-            "cost_usd": tally.own_cost(self.record["earlier_session_cost"]),
+            "cost_usd": self.cost,
             "usage": tally.usage and dict(tally.usage),
             "session_cost_usd": tally.session_cost,
             "num_turns": tally.num_turns,

@@ -98,6 +98,15 @@ class Loop:
                     if child := self._children.pop(exited[0], None):
                         child.returncode = os.waitstatus_to_exitcode(exited[1])
 
+    def has_children(self) -> bool:
+        return bool(self._children)
+
+    def signal_children(self, number: int) -> None:
+        """Each leads a group, and since we have not reaped it, its pid is still its own."""
+        for pid in self._children:
+            with suppress(OSError):
+                os.killpg(pid, number)
+
     def _tick(self, quiet: float) -> float:
         if self.clock.now < _EARLY_SECONDS:
             return _EARLY_TICK

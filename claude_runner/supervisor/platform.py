@@ -32,5 +32,10 @@ def has_children() -> bool:
     return True
 
 
+def sees_own_pids() -> bool:
+    """In a pid namespace that kept the outer /proc, psutil would name other processes than ours."""
+    return sys.platform != "linux" or os.path.realpath("/proc/self") == f"/proc/{os.getpid()}"
+
+
 def sandbox_hides_keychain() -> bool:
     return is_portable() and bool(os.environ.get("CODEX_SANDBOX"))

@@ -32,7 +32,9 @@ def mark(status: Json) -> tuple[str, str]:
 def family(pid: int) -> set[Process]:
     import psutil
 
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
+        if not platform.sees_own_pids():
+            return set()
         head = psutil.Process(pid)
         return {head, *head.children(recursive=True)}
     return set()
@@ -49,15 +51,16 @@ class ProcessTree:
         self._bystanders = {process for process in inherited if process.pid != os.getpid()}
         self._spared: set[Process] = set()
         self.survivors: list[int] = []
+        self.is_blind = False
 
     def remember(self) -> None:
         """Without adoption, note descendants while they still are such."""
         if not self._adopts:
             self._known = {it for it in self._known if it.is_running()} | family(os.getpid())
 
-    def spare_daemons(self, worker_pid: int) -> None:
-        """Leave alone all but the worker and what still descends from it. 0 if it is gone."""
-        self._spared = self.members() - (family(worker_pid) if worker_pid else set())
+    def spare_all_but(self, pid: int | None) -> None:
+        """From now on leave alone every present member, but `pid` and its descendants."""
+        self._spared |= self.members() - (family(pid) if pid else set())
 
     def spare_nothing(self) -> None:
         self._spared = set()
@@ -65,8 +68,10 @@ class ProcessTree:
     def members(self) -> set[Process]:
         if self._adopts and not platform.has_children():
             return set()
-        if self._adopts:
-            found = family(os.getpid())
+        # We are always in our own family, unless a sandbox hides the process table.
+        self.is_blind = not (descendants := family(os.getpid()))
+        if self._adopts or self.is_blind:
+            found = descendants
         else:
             found = _with_descendants({*self._marked(), *self._known})
         found -= _with_descendants(self._spared | self._bystanders)

@@ -4,6 +4,7 @@ from claude_runner.claude.events import Result
 from claude_runner.runs.files import Json
 from claude_runner.runs.verdicts import Verdict, ended
 from claude_runner.supervisor.outcome import MAX_BUDGET, MAX_TURNS
+from claude_runner.supervisor.tally import Tally
 
 # Never the caller's prompt: that is sent once.
 CONTINUE_PROMPT = b"Continue."
@@ -22,19 +23,17 @@ class Steps:
         budget = self._options["max_budget_usd"]
         return {"max_turns": 1, "max_budget_usd": budget and round(budget - (spent or 0), 10)}
 
-    def after(
-        self, verdict: Verdict, result: Result | None, turns: int, spent: float
-    ) -> Verdict | None:
+    def after(self, verdict: Verdict, tally: Tally, spent: float | None) -> Verdict | None:
         """The run's verdict, or None if another step follows."""
         if self.stepping and verdict == MAX_TURNS:
             self._taken += 1
-        elif self._should_begin(verdict, result):
+        elif self._should_begin(verdict, tally.result):
             self.stepping = True
         else:
             return verdict
-        if (most := self._options["max_turns"]) and turns >= most:
+        if (most := self._options["max_turns"]) and (tally.num_turns or 0) >= most:
             return MAX_TURNS
-        if (budget := self._options["max_budget_usd"]) and spent >= budget:
+        if (budget := self._options["max_budget_usd"]) and (spent or 0) >= budget:
             return MAX_BUDGET
         if self._taken >= self._options["max_steps"]:
             return ended("max_steps", "Claude used up --max-steps; continue with continue.sh.")

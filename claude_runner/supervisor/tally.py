@@ -61,7 +61,7 @@ class Tally:
             case ev.ApiFailed(by_subagent=False):
                 self.api_error = event.error
             case ev.ModelChanged():
-                self.fallback = event
+                self.fallback = event._replace(original=(self.fallback or event).original)
             case ev.RateLimit():
                 self.rate_limit = event
             case ev.Result():

@@ -110,6 +110,17 @@ def test_a_sandbox_that_kills_everything_when_the_command_ends(working, unshare)
     assert verdict(working.wait(done.stdout.strip())) == ("lost", "supervisor_died", 71)
 
 
+@pytest.mark.parametrize("hide", ["true", "mount -t tmpfs none /proc"])
+def test_launched_where_the_process_table_is_foreign_or_missing(box, unshare, hide):
+    box.stand_in(f"trap 'echo ended >> {box.root}/order; exit' TERM", "sleep 60 & wait")
+    run = f"{COMMAND} run --prompt go --run-dir ../run --timeout 2"
+    script = f"{hide}; {run}; echo returned >> {box.root}/order"
+    box.call(*unshare, "--pid", "--fork", "sh", "-c", script)
+    assert (box.root / "order").read_text() == "ended\nreturned\n"
+    status = stored(box.root / "run")
+    assert (status["state"], status["warnings"][0]["code"]) == ("timed-out", "processes_unseen")
+
+
 def test_wait_status_and_stop_from_a_sandbox_that_hides_pids(working, unshare):
     run = working.start()
     working.await_pid("ready")
