@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from claude_runner.runs import locks
+from claude_runner.runs import locks, values
 from claude_runner.runs.directory import RunDirectory
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import Json
 from claude_runner.runs.invocation import own_command
 from claude_runner.runs.listing import find_run
-from claude_runner.runs.options import Options, PathLike, read_options
+from claude_runner.runs.options import Options, PathLike, Seconds, read_options, read_value
 from claude_runner.runs.status import is_live, read_status, with_verdict
 from claude_runner.runs.verdicts import storage_error
 from claude_runner.runs.waiting import as_they_end
@@ -49,8 +49,10 @@ class Run:
         self._last_seen = status
         return status
 
-    def wait(self, timeout: float | None = None) -> Json:
+    def wait(self, timeout: Seconds | None = None) -> Json:
         """The terminal status. Raises TimeoutError, and leaves the run alone, if there is none."""
+        if isinstance(timeout, str):
+            timeout = float(read_value("timeout", values.seconds, timeout))
         for _ in ending([self], timeout):
             return self.status()
         raise TimeoutError(f"{self.directory} is still running")

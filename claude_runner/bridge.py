@@ -9,6 +9,8 @@ from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import Json
 from claude_runner.starting.request import Request
 
+# Those scripts' callers give every flag on every call. A turn keeps only its place and its fences.
+_INHERITED = ("workspace", "worktree", "run_root", "claude_bin", "disallowed_tools", "write_scope")
 _ALWAYS = (
     *("SESSION_ID", "agent_messages", "model", "subtype"),
     *("total_cost_usd", "usage", "num_turns", "run_dir"),
@@ -24,8 +26,7 @@ def bridge_request(
     fork: bool,
     session_id: str | None,
 ) -> Request:
-    # Those scripts pass a schema per call, so an earlier turn's must not linger.
-    options = {"step_mode": "auto", "json_schema": "", **options}
+    options = {"step_mode": "auto", **options}
     if full_access:
         options.setdefault("permission_mode", "bypassPermissions")
     if full_access is not None:
@@ -42,7 +43,14 @@ def bridge_request(
     if session_id and resume and not fork:
         raise Refusal("--session-id names a new session; with --SESSION_ID, add --fork-session")
     mode = "resume" if resume else "run"
-    return Request(mode, least_authority(options), None, resume or None, fork, session_id)
+    return Request(
+        mode,
+        least_authority(options),
+        session=resume or None,
+        fork=fork,
+        session_id=session_id,
+        inherits=_INHERITED,
+    )
 
 
 def failure(error: str) -> Json:

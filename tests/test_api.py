@@ -14,7 +14,7 @@ def test_launch_wait_answer_resume(inside, api):
     run = claude_runner.launch(
         prompt=api.script("hi", say("Hello.")), workspace=inside.workspace, timeout="1m"
     )
-    assert (run.wait()["state"], run.answer()) == ("finished", "Hello.")
+    assert (run.wait("1m")["state"], run.answer()) == ("finished", "Hello.")
     assert [event["type"] for event in run.events()][-1] == "result"
     assert claude_runner.Run(run.directory.name).status() == run.status()
     follow_up = run.resume(prompt=api.script("more", say("More.")), tools=["Read", "Grep"])
@@ -40,6 +40,7 @@ def test_a_timeout_leaves_the_run_alone_and_stop_ends_it(inside, api):
     [
         ({"stal_timeout": 3}, "did you mean stall_timeout"),
         ({"workspace": "nowhere"}, "not a directory"),
+        ({"write_scope": []}, "list is empty"),
         ({"read_only": "yes"}, "true or false"),
         ({"model": "a\0b"}, "NUL"),
         ({"prompt": b"bytes"}, "expected text"),

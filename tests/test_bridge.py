@@ -48,6 +48,7 @@ def test_two_turns_continue_and_fork(bridge, api):
     [
         ((), False),
         (("--no-full-access", "--allowed-tools", "Bash"), False),
+        (("--permission-mode", "plan", "--allowed-tools", "Bash"), False),
         (("--allowed-tools", "Bash"), True),
         (("--permission-mode", "acceptEdits"), True),
         (("--full-access",), True),
@@ -62,7 +63,9 @@ def test_read_only_unless_a_flag_grants(bridge, box, api, grant, writes):
     assert (reply["tools_used"], reply["tool_counts"]) == (1, {"Bash": 1})
     assert ("permission_denials" in reply, "tools_failed" in reply) == (not writes, not writes)
     (box.workspace / "made").unlink(missing_ok=True)
-    assert bridge("--PROMPT", prompt, "--SESSION_ID", reply["SESSION_ID"], env=env)["success"]
+    again = ("--PROMPT", prompt, "--SESSION_ID", reply["SESSION_ID"])
+    assert bridge(*again, env=env)["success"]
+    assert bridge(*again, "--mcp-config", '{"mcpServers":{}}', env=env)["success"]
     assert not (box.workspace / "made").exists()
 
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from claude_runner.claude import authority, flags, settings, write_scope
-from claude_runner.claude.sessions import CONFIG_VARIABLE, config_directory
+from claude_runner.claude import authority, flags
+from claude_runner.claude.sessions import CONFIG_VARIABLE
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import Json
 from claude_runner.runs.options import OPTIONS, flag
@@ -35,48 +35,45 @@ def check_options(options: Json) -> None:
         raise Refusal("--tools and --no-tools contradict each other")
     if options["step_mode"] == "on" and options["no_session_persistence"]:
         raise Refusal("--step-mode on resumes the session, so --no-session-persistence cannot hold")
-    if options["read_only"]:
-        authority.check_read_only(options)
 
 
 class Command:
-    def __init__(
-        self,
-        options: Json,
-        workspace: str,
-        config_variable: str | None,
-        scope: list[str],
-        scratch: Path,
-    ) -> None:
+    def __init__(self, options: Json, workspace: str, config_variable: str | None) -> None:
         self.workspace = workspace
         self.executable: str = options["claude_bin"]
-        self.scope = [] if options["read_only"] else scope
-        self.scope_plugin = scratch / "write-scope"
         self.environment = _environment(workspace, config_variable)
-        self._flags = flags.split_flags(options["claude_flags"] or [])
-        self._options = {**options, "permission_mode": authority.permission_mode(options)}
-        if options["read_only"]:
-            self._make_read_only(config_directory(config_variable))
-        if self.scope:
-            self._options["allowed_tools"] = write_scope.scoped_rules(options, self.scope)
-            self._flags.append(["--plugin-dir", str(self.scope_plugin)])
+        self.flags = flags.split_flags(options["claude_flags"] or [])
+        self.options = {**options, "permission_mode": authority.permission_mode(options)}
+        # The paths that edits are fenced into, and the plugin that does it.
+        self.scope: list[str] = []
+        self.scope_plugin: Path | None = None
+        self.warnings: dict[str, str] = {}
         if options["step_mode"] == "on":
-            self._options["max_turns"] = 1
+            self.options["max_turns"] = 1
         if options["no_tools"]:
-            self._options["tools"] = []
+            self.options["tools"] = []
+
+    def values(self, name: str) -> list[str]:
+        return [flags.value_of(it) for it in self.flags if flags.name_of(it) == name]
+
+    def take(self, name: str) -> list[str]:
+        """Remove a flag, and return its values."""
+        taken = self.values(name)
+        self.flags = [it for it in self.flags if flags.name_of(it) != name]
+        return taken
 
     def add_instruction(self, instruction: str) -> None:
         """Add to the system prompt, so that the caller's prompt goes unchanged."""
-        theirs = self._take("--append-system-prompt")[-1:]
-        for path in self._take("--append-system-prompt-file")[-1:]:
+        theirs = self.take("--append-system-prompt")[-1:]
+        for path in self.take("--append-system-prompt-file")[-1:]:
             try:
                 theirs.append(Path(self.workspace, path).read_text("utf-8-sig"))
             except (OSError, ValueError) as error:
                 raise Refusal(f"--append-system-prompt-file: {error}") from None
-        self._flags.append(["--append-system-prompt", "\n\n".join([*theirs, instruction])])
+        self.flags.append(["--append-system-prompt", "\n\n".join([*theirs, instruction])])
 
     def probe(self) -> list[str]:
-        return [self.executable, *flags.sign_in_flags(self._flags), "auth", "status"]
+        return [self.executable, *flags.sign_in_flags(self.flags), "auth", "status"]
 
     def arguments(self, session_id: str, resumed_id: str | None, **overrides: object) -> list[str]:
         words = [self.executable, *_STREAM]
@@ -84,33 +81,20 @@ class Command:
             words += ["--resume", resumed_id] + ["--fork-session"] * (resumed_id != session_id)
         if resumed_id != session_id:
             words += ["--session-id", session_id]
-        for name, value in (self._options | overrides).items():
-            if OPTIONS[name].forwarded and value not in (None, False, ""):
-                words += [flag(name), *_values(name, value)]
-        return words + flags.join_flags(self._flags)
-
-    def _make_read_only(self, config_dir: Path) -> None:
-        self._options |= authority.read_only_rules(self._options)
-        for given in self._flags:
-            if flags.name_of(given) == "--agents":
-                settings.check_agents(flags.value_of(given), self.workspace)
-        given_settings = self._take("--settings")
-        for name in ("--restricted", "--strict-mcp-config", "--setting-sources"):
-            self._take(name)
-        inline, variables = settings.read_only_settings(config_dir, self.workspace, given_settings)
-        self._flags += [["--restricted"], ["--strict-mcp-config"], ["--settings", inline]]
-        self.environment |= variables
-
-    def _take(self, name: str) -> list[str]:
-        taken = [flags.value_of(it) for it in self._flags if flags.name_of(it) == name]
-        self._flags = [it for it in self._flags if flags.name_of(it) != name]
-        return taken
+        for name, value in (self.options | overrides).items():
+            if OPTIONS[name].forwarded:
+                words += _words(name, value)
+        return words + flags.join_flags(self.flags)
 
 
-def _values(name: str, value: object) -> list[str]:
+def _words(name: str, value: object) -> list[str]:
+    if name == "tools" and value == []:
+        return [flag(name), ""]
+    if not value:
+        return []
     if isinstance(value, list):
-        return value if name == "add_dir" and value else [",".join(value)]
-    return [] if value is True else [str(value)]
+        return [flag(name), *(value if name == "add_dir" else [",".join(value)])]
+    return [flag(name)] if value is True else [flag(name), str(value)]
 
 
 def _environment(workspace: str, config_variable: str | None) -> dict[str, str]:

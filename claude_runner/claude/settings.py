@@ -1,12 +1,15 @@
-"""Settings for a read-only run.
+"""Claude's settings files, and what a read-only run keeps of them.
 
-`--restricted` ignores every settings file, the user's sign-in and deny rules along with their
-hooks and allow rules. This hands the first two back, and keeps credentials off the command line.
+`--restricted` ignores every settings file: the user's sign-in and deny rules along with their
+hooks and allow rules. We hand the first two back, and keep credentials off the command line.
 """
 
 import json
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from claude_runner.claude.jsonl import mapping
 from claude_runner.runs.errors import Refusal
@@ -19,7 +22,71 @@ _PREFERENCES = (
     *("fallbackModel", "forceLoginMethod", "forceLoginOrgUUID", "language", "cleanupPeriodDays"),
 )
 _GUARDS = {"disableAllHooks": True, "disableAutoMode": "disable", "useAutoModeDuringPlan": False}
+_NARROWING_RULES = ("deny", "ask")
 _AGENT_GRANTS = ("hooks", "mcpServers", "permissionMode", "isolation", "memory")
+_ENDPOINT = r"ANTHROPIC_\w*BASE_URL|CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY)"
+
+
+class Settings(NamedTuple):
+    user: Json
+    # The projects' settings.json, and their settings.local.json.
+    shared: list[Json]
+    personal: list[Json]
+    # From --settings.
+    given: list[Json]
+    config_dir: Path
+    projects: list[Path]
+
+    @classmethod
+    def read(cls, config_dir: Path, projects: list[Path], given: list[str]) -> Self:
+        """The first of `projects` is the workspace."""
+        shared, personal = (
+            [_stored(project / ".claude" / name) for project in projects]
+            for name in ("settings.json", "settings.local.json")
+        )
+        extra = [read_object(source, "--settings", str(projects[0])) for source in given]
+        return cls(
+            _stored(config_dir / "settings.json"), shared, personal, extra, config_dir, projects
+        )
+
+    def layers(self) -> list[Json]:
+        return [self.user, *self.shared, *self.personal, *self.given]
+
+    def rules(self, kind: str) -> list[str]:
+        return [rule for layer in self.layers() for rule in _rules(layer, kind)]
+
+    def for_read_only(self) -> tuple[str, dict[str, str]]:
+        """The value for `--settings`, and variables for Claude's environment."""
+        trusted: Json = {}
+        variables: dict[str, str] = {}
+        for layer in (self.user, *self.given):
+            trusted |= layer
+            variables |= _variables(layer)
+        kept = {name: trusted[name] for name in _PREFERENCES if name in trusted}
+        for name in _HELPERS:
+            if isinstance(trusted.get(name), str):
+                variables[f"CLAUDE_RUNS_{name.upper()}"] = trusted[name]
+                kept[name] = f'eval "$CLAUDE_RUNS_{name.upper()}"'
+        if rules := {kind: found for kind in _NARROWING_RULES if (found := self._anchored(kind))}:
+            kept["permissions"] = rules
+        return json.dumps(kept | _GUARDS), variables
+
+    def _anchored(self, kind: str) -> list[str]:
+        """A path with one leading slash is relative to where its settings file belongs."""
+        found = []
+        for layer in self.layers():
+            anchors = [self.config_dir] if layer is self.user else self.projects
+            for rule in _rules(layer, kind):
+                is_relative = re.match(r"Read\(/(?!/)", rule)
+                found += [f"Read(/{it}{rule[5:]}" for it in anchors] if is_relative else [rule]
+        return list(dict.fromkeys(found))
+
+
+def other_endpoints(layers: list[Json], environment: Mapping[str, str]) -> list[str]:
+    """The variables by which these settings would send requests elsewhere than `environment`."""
+    variables = {name: value for layer in layers for name, value in _variables(layer).items()}
+    endpoints = (name for name in variables if re.fullmatch(_ENDPOINT, name))
+    return [name for name in endpoints if variables[name] != environment.get(name, "")]
 
 
 def read_object(source: str, label: str, workspace: str) -> Json:
@@ -31,41 +98,27 @@ def read_object(source: str, label: str, workspace: str) -> Json:
         raise Refusal(f"{label}: {error}") from None
 
 
-def check_agents(source: str, workspace: str) -> None:
-    for name, agent in read_object(source, "--agents", workspace).items():
-        for key in mapping(agent).keys() & _AGENT_GRANTS:
-            raise Refusal(f"--agents: {key} in {name} would undo --read-only; use --no-read-only")
-
-
-def read_only_settings(
-    config_dir: Path, workspace: str, given: list[str]
-) -> tuple[str, dict[str, str]]:
-    """The value for `--settings`, and variables for Claude's environment."""
-    user = _stored(config_dir / "settings.json")
-    # Deny rules that start with one slash are relative to the file that holds them.
-    denied = _deny_rules(user, config_dir)
-    for name in ("settings.json", "settings.local.json"):
-        denied += _deny_rules(_stored(Path(workspace, ".claude", name)), Path(workspace))
-    for source in given:
-        extra = read_object(source, "--settings", workspace)
-        unknown = extra.keys() - {*_HELPERS, *_PREFERENCES, *_GUARDS, "env", "permissions"}
-        for key in sorted(unknown | mapping(extra.get("permissions")).keys() - {"deny"}):
-            raise Refusal(f"--settings: {key} could undo --read-only; use --no-read-only")
-        denied += _deny_rules(extra, Path(workspace))
-        user = {**user, **extra, "env": mapping(user.get("env")) | mapping(extra.get("env"))}
-
-    settings = {name: user[name] for name in _PREFERENCES if name in user}
-    variables = {
-        name: value if isinstance(value, str) else json.dumps(value)
-        for name, value in mapping(user.get("env")).items()
+def grants_in_settings(settings: Json) -> list[str]:
+    unknown = settings.keys() - {
+        *_HELPERS,
+        *_PREFERENCES,
+        *_GUARDS,
+        "env",
+        "permissions",
+        "$schema",
     }
-    for name in _HELPERS:
-        if isinstance(user.get(name), str):
-            variables[f"CLAUDE_RUNS_{name.upper()}"] = user[name]
-            settings[name] = f'eval "$CLAUDE_RUNS_{name.upper()}"'
-    if denied:
-        settings["permissions"] = {"deny": denied}
-    return json.dumps(settings | _GUARDS), variables
+    return sorted(unknown | mapping(settings.get("permissions")).keys() - set(_NARROWING_RULES))
+
+
+def grants_in_agents(agents: Json) -> list[str]:
+    return [key for agent in agents.values() for key in mapping(agent) if key in _AGENT_GRANTS]
+
+
+def without_agent_grants(agents: Json) -> Json:
+    return {
+        name: {key: value for key, value in mapping(agent).items() if key not in _AGENT_GRANTS}
+        for name, agent in agents.items()
+    }
 
 
 def _stored(path: Path) -> Json:
@@ -76,10 +129,11 @@ def _stored(path: Path) -> Json:
         return {}
 
 
-def _deny_rules(settings: Json, anchor: Path) -> list[str]:
-    rules = mapping(settings.get("permissions")).get("deny")
-    return [
-        f"Read(/{anchor}{rule[5:]}" if rule.startswith("Read(/") and rule[6:7] != "/" else rule
-        for rule in (rules if isinstance(rules, list) else ())
-        if isinstance(rule, str)
-    ]
+def _variables(settings: Json) -> dict[str, str]:
+    variables = mapping(settings.get("env"))
+    return {name: it if isinstance(it, str) else json.dumps(it) for name, it in variables.items()}
+
+
+def _rules(settings: Json, kind: str) -> list[str]:
+    rules = mapping(settings.get("permissions")).get(kind)
+    return [rule for rule in rules if isinstance(rule, str)] if isinstance(rules, list) else []

@@ -9,15 +9,42 @@ import sys
 from pathlib import Path
 
 from claude_runner.claude import scope_hook
-from claude_runner.claude.authority import EDIT_TOOLS, split_rules, tool_of
-from claude_runner.runs.files import Json, replace_json
+from claude_runner.claude.authority import (
+    EDIT_TOOLS,
+    MAKE_WORKTREES,
+    READ_ONLY_MODES,
+    split_rules,
+    tool_of,
+)
+from claude_runner.claude.command import Command
+from claude_runner.claude.settings import Settings
+from claude_runner.runs.errors import Refusal
+from claude_runner.runs.files import replace_json
 
 
-def scoped_rules(options: Json, scope: list[str]) -> list[str]:
+def fence(command: Command, configured: Settings, scope: list[str], scratch: Path) -> None:
+    options = command.options
     others = [it for it in split_rules(options["allowed_tools"]) if tool_of(it) not in EDIT_TOOLS]
     # A rule cannot spell these characters. The wildcard is no wider than the hook lets it be.
     patterns = [re.sub(r"[][()*,\\\n]", "?", path) for path in scope]
-    return [*others, *(f"Edit(/{it}{inside})" for it in patterns for inside in ("", "/**"))]
+    opening = [f"Edit(/{it}{inside})" for it in patterns for inside in ("", "/**")]
+    options["allowed_tools"] = others + opening
+    options["disallowed_tools"] = [*(options["disallowed_tools"] or ()), *MAKE_WORKTREES]
+    command.scope, command.scope_plugin = scope, scratch / "write-scope"
+    command.flags.append(["--plugin-dir", str(command.scope_plugin)])
+    _require_hook(command, configured)
+
+
+def _require_hook(command: Command, configured: Settings) -> None:
+    """Without the hook, the fence holds only if nothing else allows an edit."""
+    causes = [name for name in ("--bare", "--safe-mode") if command.values(name)]
+    causes += ["disableAllHooks" for it in configured.layers() if it.get("disableAllHooks")]
+    allowed = any(tool_of(rule) in EDIT_TOOLS for rule in configured.rules("allow"))
+    if causes and (allowed or command.options["permission_mode"] not in READ_ONLY_MODES):
+        wider = "allow rules in settings" if allowed else "this --permission-mode"
+        raise Refusal(
+            f"--write-scope needs a hook to hold against {wider}, and {causes[0]} turns hooks off"
+        )
 
 
 def write_plugin(directory: Path, scope: list[str]) -> None:

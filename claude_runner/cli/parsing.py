@@ -70,7 +70,7 @@ class Parser(argparse.ArgumentParser):
             self.add_argument(*flags, dest=name, default=None, help=help, **details)
 
     def parse(self, arguments: list[str]) -> argparse.Namespace:
-        return self.parse_args(self._attach_values(arguments))
+        return self.parse_intermixed_args(self._attach_values(arguments))
 
     def parse_with_claude_flags(self, arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         """What was parsed, with the flags after `--` in it, and the unknown words."""

@@ -55,51 +55,69 @@ _MODES = values.one_of(
 
 
 class Options(TypedDict, total=False):
-    prompt: Annotated[str, _per_call("the task; - reads standard input", "TEXT", lambda text: text)]
-    prompt_file: Annotated[PathLike, _per_call("a file that holds the task", "PATH", values.path)]
-    workspace: Annotated[
-        PathLike, Option("where Claude works (default: here)", values.path, "DIR", default=".")
+    """None means not given."""
+
+    prompt: Annotated[
+        str | None, _per_call("the task; - reads standard input", "TEXT", lambda text: text)
     ]
-    base: Annotated[str, _per_call("point Claude at the change since REF", "REF", values.word)]
-    name: Annotated[str, _per_call("a label for listings", "NAME", values.text)]
+    prompt_file: Annotated[
+        PathLike | None, _per_call("a file that holds the task", "PATH", values.path)
+    ]
+    workspace: Annotated[
+        PathLike | None,
+        Option("where Claude works (default: here)", values.path, "DIR", default="."),
+    ]
+    base: Annotated[
+        str | None, _per_call("point Claude at the change since REF", "REF", values.word)
+    ]
+    name: Annotated[str | None, _per_call("a label for listings", "NAME", values.text)]
     run_root: Annotated[
-        PathLike,
+        PathLike | None,
         Option("where run directories go", values.path, "DIR", variable="CLAUDE_RUNS_DIR"),
     ]
     run_dir: Annotated[
-        PathLike, _per_call("this exact directory, new or empty", "DIR", values.path)
+        PathLike | None, _per_call("this exact directory, new or empty", "DIR", values.path)
     ]
     run_dir_file: Annotated[
-        PathLike, _per_call("a file that receives the run directory's path", "PATH", values.path)
+        PathLike | None,
+        _per_call("a file that receives the run directory's path", "PATH", values.path),
     ]
-    dry_run: Annotated[bool, _per_call("write the directory and command.txt, send no prompt")]
+    dry_run: Annotated[
+        bool | None, _per_call("write the directory and command.txt, send no prompt")
+    ]
 
-    model: Annotated[str, _claude("default: the configured model", "MODEL")]
-    effort: Annotated[str, _claude("default: the configured effort", "LEVEL")]
-    agent: Annotated[str, _claude("the agent to run as", "NAME")]
-    tools: Annotated[Words, _rules("the built-in tools that exist for this run")]
-    no_tools: Annotated[bool, Option("no built-in tools at all")]
-    allowed_tools: Annotated[Words, _rules("tool rules that need no approval")]
-    disallowed_tools: Annotated[Words, _rules("tool rules that are always denied")]
+    model: Annotated[str | None, _claude("default: the configured model", "MODEL")]
+    effort: Annotated[str | None, _claude("default: the configured effort", "LEVEL")]
+    agent: Annotated[str | None, _claude("the agent to run as", "NAME")]
+    tools: Annotated[Words | None, _rules("the built-in tools that exist for this run")]
+    no_tools: Annotated[bool | None, Option("no built-in tools at all")]
+    allowed_tools: Annotated[Words | None, _rules("tool rules that need no approval")]
+    disallowed_tools: Annotated[Words | None, _rules("tool rules that are always denied")]
     add_dir: Annotated[
-        Paths,
+        Paths | None,
         Option("another directory to reach", values.path, "DIR", repeatable=True, forwarded=True),
     ]
-    max_turns: Annotated[int, _claude("fail after this many turns", "N", values.count)]
-    max_budget_usd: Annotated[float, _claude("fail after this much spend", "USD", values.dollars)]
+    max_turns: Annotated[int | None, _claude("fail after this many turns", "N", values.count)]
+    max_budget_usd: Annotated[
+        float | None, _claude("fail after this much spend", "USD", values.dollars)
+    ]
     json_schema: Annotated[
-        str | Json, _claude("require structured output of this schema", "JSON", values.schema)
+        str | Json | None,
+        _claude("require structured output of this schema", "JSON", values.schema),
     ]
     no_session_persistence: Annotated[
-        bool, Option("save no session, so none can be continued", forwarded=True)
+        bool | None, Option("save no session, so none can be continued", forwarded=True)
     ]
 
     permission_mode: Annotated[
-        str, _claude("default: auto, or dontAsk with --read-only or --write-scope", "MODE", _MODES)
+        str | None,
+        _claude("default: auto, or dontAsk with --read-only or --write-scope", "MODE", _MODES),
     ]
-    read_only: Annotated[bool, Option("Claude can read and search, not write", negatable=True)]
+    read_only: Annotated[
+        bool | None, Option("Claude can read and search, not write", negatable=True)
+    ]
     write_scope: Annotated[
-        Paths,
+        Paths | None,
         Option(
             "allow edits only under PATH, taken from the workspace",
             values.path,
@@ -107,31 +125,39 @@ class Options(TypedDict, total=False):
             repeatable=True,
         ),
     ]
+    no_write_scope: Annotated[
+        bool | None, _per_call("drop the write scope that would be inherited")
+    ]
 
-    stall_timeout: Annotated[Seconds, _limit("STALL_TIMEOUT", 300, "quiet allowed; 0 is no limit")]
+    stall_timeout: Annotated[
+        Seconds | None, _limit("STALL_TIMEOUT", 300, "quiet allowed; 0 is no limit")
+    ]
     busy_timeout: Annotated[
-        Seconds, _limit("BUSY_TIMEOUT", None, "quiet allowed during a tool (default: 3 x stall)")
+        Seconds | None,
+        _limit("BUSY_TIMEOUT", None, "quiet allowed during a tool (default: 3 x stall)"),
     ]
     report_timeout: Annotated[
-        Seconds, _limit("REPORT_TIMEOUT", 90, "quiet allowed with a subagent's report unread")
+        Seconds | None,
+        _limit("REPORT_TIMEOUT", 90, "quiet allowed with a subagent's report unread"),
     ]
-    timeout: Annotated[Seconds, _limit("TIMEOUT", 2700, "deadline for the whole run")]
-    term_grace: Annotated[Seconds, _limit("TERM_GRACE", 5, "time between TERM and KILL")]
+    timeout: Annotated[Seconds | None, _limit("TIMEOUT", 2700, "deadline for the whole run")]
+    term_grace: Annotated[Seconds | None, _limit("TERM_GRACE", 5, "time between TERM and KILL")]
     preflight_timeout: Annotated[
-        Seconds,
+        Seconds | None,
         _limit("PREFLIGHT_TIMEOUT", 8, "time for the sign-in check", values.positive_seconds),
     ]
     heartbeat: Annotated[
-        Seconds,
+        Seconds | None,
         _limit("HEARTBEAT", 15, "how often a quiet status is refreshed", values.positive_seconds),
     ]
 
     verify: Annotated[
-        str, Option("a shell command that must pass after Claude succeeds", values.text, "CMD")
+        str | None,
+        Option("a shell command that must pass after Claude succeeds", values.text, "CMD"),
     ]
-    worktree: Annotated[bool, Option("work in a git worktree of its own", negatable=True)]
+    worktree: Annotated[bool | None, Option("work in a git worktree of its own", negatable=True)]
     step_mode: Annotated[
-        str,
+        str | None,
         Option(
             "one turn per process, for gateways that reject tool loops",
             values.one_of("off", "on", "auto"),
@@ -139,15 +165,18 @@ class Options(TypedDict, total=False):
             default="off",
         ),
     ]
-    max_steps: Annotated[int, Option("the most steps in step mode", values.count, "N", default=64)]
+    max_steps: Annotated[
+        int | None, Option("the most steps in step mode", values.count, "N", default=64)
+    ]
     leave_processes: Annotated[
-        bool, Option("let daemons outlive a run that finished", negatable=True)
+        bool | None, Option("let daemons outlive a run that finished", negatable=True)
     ]
     claude_bin: Annotated[
-        PathLike, Option("the Claude Code CLI", values.path, "PATH", "claude", "CLAUDE_BIN")
+        PathLike | None, Option("the Claude Code CLI", values.path, "PATH", "claude", "CLAUDE_BIN")
     ]
     claude_flags: Annotated[
-        Sequence[str], Option("flags for Claude itself", values.text, "FLAG", repeatable=True)
+        Sequence[str] | None,
+        Option("flags for Claude itself", values.text, "FLAG", repeatable=True),
     ]
 
 

@@ -33,6 +33,8 @@ class Lineage(NamedTuple):
     # The same as `session` but for a fork.
     resumed: Session | None
     parent: Parent | None
+    # The last run of `session` until now.
+    previous_run: Path | None
 
 
 def trace(request: Request) -> Lineage:
@@ -63,7 +65,7 @@ def trace(request: Request) -> Lineage:
     if session is resumed:
         for earlier in filter(None, (parent, latest)):
             _require_gone(earlier.status)
-    return Lineage(variable, session, lock, resumed, parent or latest)
+    return Lineage(variable, session, lock, resumed, parent or latest, session.last_run())
 
 
 def _config_variable_of(parent: Parent) -> str | None:

@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from claude_runner.claude.authority import least_authority
-from claude_runner.claude.command import Command
 from claude_runner.runs.directory import RunDirectory, new_run_id
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import Json, replace_json
@@ -15,11 +14,11 @@ from claude_runner.runs.options import inheritable
 from claude_runner.runs.prompt import read_prompt
 from claude_runner.runs.status import add_warning, new_status
 from claude_runner.starting import placement, review
+from claude_runner.starting.commanding import command_for
 from claude_runner.starting.lineage import Lineage, trace
 from claude_runner.starting.request import Request, inherit, resolve_options
 from claude_runner.supervisor.loop import ENDING_SIGNALS
 from claude_runner.supervisor.plan import Plan
-from claude_runner.workspace.git import harmless_git_variables
 from claude_runner.workspace.worktree import Worktree
 
 
@@ -32,7 +31,10 @@ def prepare(request: Request) -> Plan:
     parent = lineage.parent
     if lineage.resumed and not parent:
         given = least_authority(given)
-    inherited = inherit(given, inheritable(parent.record["options"])) if parent else {}
+    earlier = inheritable(parent.record["options"]) if parent else {}
+    inherited = inherit(
+        given, {it: earlier[it] for it in request.inherits or earlier if it in earlier}
+    )
     options = resolve_options(request.mode, given, inherited)
     options["prompt"] = None
     if options["base"] and lineage.resumed:
@@ -47,19 +49,22 @@ def prepare(request: Request) -> Plan:
         if options["worktree"] and (request.fork or not worktree) and not options["dry_run"]:
             worktree = placement.new_worktree(options, run_id, own, worktree)
             undo.callback(worktree.remove)
-        command = _command(options, lineage, directory, worktree)
+        command = command_for(options, lineage.config_variable, directory, worktree)
         record: Json = {
             "options": options,
             "inherited_flags": len(inherited.get("claude_flags", ())),
             "config_dir": lineage.config_variable,
             "config_path": str(lineage.session.config_dir),
             "resumed_session": lineage.resumed and lineage.resumed.id,
+            "previous_run": lineage.previous_run and str(lineage.previous_run),
             "earlier_session_cost": _earlier_cost(lineage),
             "worktree": worktree and str(worktree.home),
             "batch": request.batch,
         }
         status = _first_status(request, options, lineage, worktree)
         status |= {"run_id": run_id, "run_dir": str(directory.path), "workspace": command.workspace}
+        for code, message in command.warnings.items():
+            add_warning(status, code, message)
         arguments = command.arguments(lineage.session.id, record["resumed_session"])
         # From here on there is a run, and a signal must end it with a status.
         signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
@@ -80,24 +85,6 @@ def prepare(request: Request) -> Plan:
             ) from None
         undo.pop_all()
     return Plan(directory, record, status, command, own, lock, lineage.session_lock, pinned)
-
-
-def _command(
-    options: Json, lineage: Lineage, directory: RunDirectory, worktree: Worktree | None
-) -> Command:
-    workspace = str(worktree.workspace) if worktree else options["workspace"]
-    scope = []
-    for path in options["write_scope"] or ():
-        real = Path(os.path.realpath(os.path.join(options["workspace"], path)))
-        if worktree and real.is_relative_to(worktree.source):
-            real = worktree.root / real.relative_to(worktree.source)
-        scope.append(str(real))
-    command = Command(options, workspace, lineage.config_variable, scope, directory.scratch)
-    if options["base"]:
-        command.add_instruction(review.base_instruction(options["workspace"], options["base"]))
-    if options["read_only"]:
-        command.environment |= harmless_git_variables(Path(workspace), command.environment)
-    return command
 
 
 def _earlier_cost(lineage: Lineage) -> float | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from claude_runner.claude import authority
+from claude_runner.claude import read_only
 from claude_runner.claude.command import check_options
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import Json
@@ -27,6 +27,8 @@ class Request(NamedTuple):
     session_id: str | None = None
     # Where the run belongs, if it is a task of a batch.
     batch: Json | None = None
+    # The only options to take from an earlier run, if not all.
+    inherits: tuple[str, ...] | None = None
 
 
 def clear_pointer(pointer: str | None, prompt_file: str | None) -> None:
@@ -48,11 +50,12 @@ def clear_pointer(pointer: str | None, prompt_file: str | None) -> None:
 
 def inherit(given: Json, inherited: Json) -> Json:
     """The earlier run's options that still hold beside those now given."""
-    kept = authority.without_grants(inherited) if given.get("read_only") else dict(inherited)
+    kept = dict(inherited)
     for new, replaced in (
         ("tools", "no_tools"),
         ("no_tools", "tools"),
         ("write_scope", "read_only"),
+        ("no_write_scope", "write_scope"),
     ):
         if given.get(new) not in (None, False):
             kept.pop(replaced, None)
@@ -62,6 +65,13 @@ def inherit(given: Json, inherited: Json) -> Json:
 def resolve_options(mode: str, given: Json, inherited: Json) -> Json:
     if given.get("read_only") and given.get("write_scope"):
         raise Refusal("--read-only and --write-scope contradict each other")
+    if given.get("write_scope") == []:
+        raise Refusal("--write-scope: the list is empty; to allow no edits, use --read-only")
+    if given.get("write_scope") and given.get("no_write_scope"):
+        raise Refusal("--write-scope and --no-write-scope contradict each other")
+    for path in given.get("write_scope", ()):
+        if any(part.startswith("*") for part in path.split("/")):
+            raise Refusal(f"--write-scope takes a file or a directory, not a pattern like {path}")
     implied = {"read_only": True} if mode == "review" and not given.get("write_scope") else {}
     claude_flags = inherited.get("claude_flags", []) + given.get("claude_flags", [])
     options = with_defaults(implied | inherited | given | {"claude_flags": claude_flags})
@@ -70,6 +80,8 @@ def resolve_options(mode: str, given: Json, inherited: Json) -> Json:
         options[name] = options[name] and os.path.realpath(options[name])
     if not os.path.isdir(options["workspace"]):
         raise Refusal(f"--workspace: {options['workspace']} is not a directory")
+    if options["read_only"]:
+        read_only.refuse_grants(given, options["workspace"])
     for name in ("worktree", "base"):
         if options[name] and not repository_root(Path(options["workspace"])):
             raise Refusal(f"--{name}: {options['workspace']} is not in a git repository")

@@ -31,7 +31,7 @@ def supervise(plan: Plan, lifeline: int, announce: Callable[[], object], *, deta
         duty.ledger.write_answer(verdict)
     else:
         verdict = _conclude(duty, work(duty))
-    status = duty.ledger.close(verdict, duty.clock.now, lambda: _free_session(duty))
+    status = duty.ledger.close(verdict, duty.clock.now, lambda: _free_session(duty, verdict))
     locks.release(plan.run_lock)
     return {**status, "result": duty.ledger.answer}
 
@@ -79,8 +79,12 @@ def _sweep_leftovers(duty: Duty) -> None:
         duty.ledger.warn("processes_swept", f"{count} leftover process(es) were ended.")
 
 
-def _free_session(duty: Duty) -> None:
-    if duty.ledger.session.id != duty.plan.status["session_id"]:
-        with suppress(OSError):
-            duty.ledger.session.record_run(duty.plan.directory.path)
+def _free_session(duty: Duty, verdict: Verdict) -> None:
+    ledger, previous = duty.ledger, duty.plan.record["previous_run"]
+    with suppress(OSError):
+        if ledger.session.id != duty.plan.status["session_id"]:
+            ledger.session.record_run(duty.plan.directory.path)
+        elif previous and verdict.reason == "worker_exit" and not ledger.tally.turn:
+            # Claude rejected this run's flags, and `--session` would inherit them for ever.
+            ledger.session.record_run(Path(previous))
     locks.release(duty.plan.session_lock)

@@ -15,8 +15,8 @@ from claude_runner.supervisor.vigil import Vigil
 
 def work(duty: Duty) -> Verdict:
     try:
-        if scope := duty.plan.command.scope:
-            write_plugin(duty.plan.command.scope_plugin, scope)
+        if plugin := duty.plan.command.scope_plugin:
+            write_plugin(plugin, duty.plan.command.scope)
         return _take_steps(duty)
     except OSError as error:
         if not error.filename or str(error.filename).startswith(str(duty.plan.directory.path)):

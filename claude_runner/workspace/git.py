@@ -22,8 +22,9 @@ _REPOSITORY_VARIABLES = re.compile(
     r"GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|PREFIX|OBJECT_DIRECTORY|DIFF_OPTS"
     r"|ALTERNATE_OBJECT_DIRECTORIES|\w+_PATHSPECS)"
 )
-_NO_PROGRAMS = {"core.fsmonitor": "false", "core.hooksPath": os.devnull, "protocol.allow": "never"}
-_PLAIN_INDEX = {
+_NO_PROGRAMS = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
+_OUR_OWN_USE = {
+    "protocol.allow": "never",
     "core.splitIndex": "false",
     "core.untrackedCache": "false",
     "core.ignoreStat": "false",
@@ -90,10 +91,10 @@ class Git:
             raise GitError("git 2.31 or later is needed")
         return Repository(*map(Path, paths))
 
-    def disarm(self) -> None:
+    def disarm(self, *scope: str) -> None:
         """Override each filter and diff program that the configuration names right now."""
-        keys = self.run("config", "-z", "--name-only", "--get-regexp", _PROGRAM_KEYS, accept=(0, 1))
-        for key in fields(keys):
+        asked = ("-z", "--includes", "--name-only", "--get-regexp", _PROGRAM_KEYS)
+        for key in fields(self.run("config", *scope, *asked, accept=(0, 1))):
             section = key.rpartition(".")[0]
             if key.startswith("filter."):
                 self.filters.add(section.removeprefix("filter."))
@@ -115,7 +116,7 @@ class Git:
     ) -> bytes:
         environment = {
             **self._inherited,
-            **_config_variables(self.config | _PLAIN_INDEX, self._inherited),
+            **_config_variables(self.config | _OUR_OWN_USE, self._inherited),
             **self.variables,
             **({"GIT_INDEX_FILE": str(index)} if index else {}),
             "GIT_NO_LAZY_FETCH": "1",
@@ -168,12 +169,27 @@ class Git:
                 return
 
 
-def harmless_git_variables(directory: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """Variables under which somebody else's git commands run no configured program either."""
+def harmless_git(
+    directory: Path, environment: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """Variables that turn the repository's programs off for Claude's git, and its filters' names.
+
+    The user's own filters stay on, since without LFS's git would report changes that are none.
+    """
     git = Git(directory)
     with suppress(GitError):
-        git.disarm()
-    return _config_variables(git.config, environment)
+        git.disarm("--local")
+    return _config_variables(git.config, environment), sorted(git.filters)
+
+
+def checkouts_of(directory: Path) -> list[Path]:
+    """The root of the directory's checkout, and of the main one if that is a linked worktree."""
+    if not (root := repository_root(directory)):
+        return []
+    with suppress(GitError):
+        if not (root / ".git").is_dir():
+            return [root, Git(root).locate().common_dir.parent]
+    return [root]
 
 
 def repository_root(directory: Path) -> Path | None:

@@ -126,7 +126,11 @@ def test_a_session_that_no_run_started_is_read_only_until_granted(box, attack):
 
 
 def test_a_continuation_can_narrow_to_read_only(box, attack):
-    flags = ("--", "--mcp-config", '{"mcpServers":{}}')
+    agents = {"a": {"description": "a", "prompt": "a", "permissionMode": "acceptEdits"}}
+    flags = (
+        *("--", "--mcp-config", '{"mcpServers":{}}', "--agents", json.dumps(agents)),
+        *("--settings", '{"permissions":{"allow":["Bash"]}}'),
+    )
     first = box.run("go", "--permission-mode", "acceptEdits", "--tools", "Read,Write,Bash", *flags)
     status = box.resume(first, attack, "--read-only")
     assert (status["changed_files"], status["routing"]["permission_mode"]) == ([], "dontAsk")
@@ -230,3 +234,63 @@ def test_a_shell_write_outside_the_scope_fails_the_run(box, api):
     status = box.run(prompt, "--write-scope", "data", *SHELL_ALLOWED)
     assert (*verdict(status), status["result"]) == ("failed", "out_of_scope", 1, "Done.")
     assert "outside" in status["message"]
+
+
+def test_a_write_scope_is_lifted_only_on_request(box, api):
+    prompt = api.script("edit", use("Write", file_path="outside", content="x"), say("Done."))
+    first = box.run("go", "--write-scope", "data", "--permission-mode", "acceptEdits")
+    assert box.resume(first, prompt, "--no-read-only")["changed_files"] == []
+    assert box.resume(first, prompt, "--no-write-scope")["changed_files"] == ["outside"]
+
+
+def test_a_write_scope_that_settings_would_defeat_is_refused(box):
+    write_json(box.workspace / ".claude/settings.json", {"disableAllHooks": True})
+    assert box.run("go", "--write-scope", "data")["state"] == "finished"
+    write_json(box.home / ".claude/settings.json", {"permissions": {"allow": ["Edit"]}})
+    assert "disableAllHooks" in box.refusal("run", "--prompt", "go", "--write-scope", "data")
+
+
+@pytest.mark.parametrize(
+    "fence", [("--read-only", "--allowed-tools", "Agent"), ("--write-scope", "x")]
+)
+def test_a_fenced_run_adds_no_branch_or_worktree(permissive, api, fence):
+    agent = use("Agent", description="Look", prompt="look", isolation="worktree")
+    status = permissive.run(
+        api.script("branch", use("EnterWorktree"), agent, say("Tried.")), *fence
+    )
+    assert (status["tools_failed"], status["children"]) == (2, [])
+    assert not (permissive.workspace / ".claude/worktrees").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "kind", "options"),
+    [
+        ("repository/.claude/settings.local.json", "deny", ()),
+        ("repository/.claude/settings.local.json", "deny", ("--worktree",)),
+        ("home/.claude/settings.json", "ask", ()),
+    ],
+)
+def test_what_the_user_may_not_read_a_review_may_not(box, api, settings, kind, options):
+    box.shell("mkdir pkg; echo hunter2 > pkg/secret.txt; echo .claude > .gitignore")
+    write_json(box.root / settings, {"permissions": {kind: ["Read(**/secret.txt)"]}})
+    prompt = api.script("peek", use("Read", file_path="secret.txt"), say("No."))
+    status = box.run(prompt, "--workspace", "pkg", *options, mode="review")
+    assert status["tools_failed"] == 1
+    assert "hunter2" not in json.dumps(list(api.requests))
+
+
+def test_a_gateway_in_the_repositorys_settings_is_never_passed_over_in_silence(box):
+    elsewhere = {"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}
+    write_json(box.workspace / ".claude/settings.json", elsewhere)
+    assert list(warnings(box.run(mode="review"))) == ["project_settings_ignored"]
+    write_json(box.workspace / ".claude/settings.local.json", elsewhere)
+    assert "ANTHROPIC_BASE_URL" in box.refusal("review")
+
+
+def test_a_review_sees_the_diff_in_a_partial_clone(box, api):
+    box.shell(
+        "git config uploadpack.allowFilter true; echo Hi > greeting.txt; git commit -qam Hi;"
+        "git clone -q --filter=blob:none file://$PWD ../partial"
+    )
+    prompt = api.script("look", use("Bash", command="git diff HEAD~1"), say("Seen."))
+    assert "-Helo" in tool_results(box.run(prompt, "--workspace", "../partial", mode="review"))[0]

@@ -30,7 +30,7 @@ def three(box):
 
 def test_wait_on_many(box, three):
     live, finished, failed = three
-    first = box.cli("wait", live, finished.name[:-2], "--any", "--json")
+    first = box.cli("wait", live, "--any", finished.name[:-2], "--json")
     assert (first.returncode, json.loads(first.stdout)["result"]) == (0, "done")
     unfinished = box.cli("wait", *three, "--timeout", "0.1")
     assert (unfinished.returncode, unfinished.stdout.count("\n")) == (75, 3)

@@ -40,6 +40,8 @@ from tests import stand_in as cli
         ("run --prompt a --permission-mode yolo", "one of auto"),
         ("run --prompt a --tools Read --no-tools", "contradict"),
         ("run --prompt a --read-only --write-scope x", "contradict"),
+        ("run --prompt a --write-scope 'src/**'", "not a pattern"),
+        ("run --prompt a --write-scope x --permission-mode acceptEdits -- --bare", "hooks off"),
         ("run --prompt a --step-mode on --no-session-persistence", "--step-mode"),
         ("run --prompt a --worktree --workspace ../home", "not in a git repository"),
         ("run --prompt a -- --output-format=text", "use --json"),

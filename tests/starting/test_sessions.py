@@ -83,3 +83,9 @@ def test_a_dry_run_sends_nothing_and_grants_nothing(box, api):
     assert "--restricted" in command_of(
         box.run("go", "--session", dry["session_id"], mode="resume")
     )
+
+
+def test_a_flag_that_claude_rejects_does_not_stick_to_the_session(box):
+    session = ("--session", box.run()["session_id"])
+    assert box.run("go", *session, "--", "--typo", mode="resume")["reason"] == "worker_exit"
+    assert box.run("go", *session, mode="resume")["state"] == "finished"
