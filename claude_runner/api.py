@@ -41,6 +41,8 @@ class Run:
         try:
             status = read_status(self.directory)
         except Refusal:
+            status = None
+        if not status or status["run_id"] != self._last_seen["run_id"]:
             return with_verdict(self._last_seen, storage_error("it was removed or damaged"))
         if status["state"] == "lost":
             from claude_runner.supervisor.recovery import settle_lost

@@ -41,6 +41,19 @@ def warnings(status):
     return {warning["code"]: warning["message"] for warning in status["warnings"]}
 
 
+def files(root):
+    found = {}
+    for directory, subdirectories, names in os.walk(root):
+        subdirectories[:] = [name for name in subdirectories if name != ".git"]
+        for path in (Path(directory, name) for name in names + subdirectories if name != ".git"):
+            name = str(path.relative_to(root))
+            if path.is_symlink():
+                found[name] = os.readlink(path)
+            elif path.is_file():
+                found[name] = (path.read_bytes(), bool(path.stat().st_mode & 0o100))
+    return found
+
+
 def is_alive(pid):
     try:
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from claude_runner.claude import events as ev
-from claude_runner.claude.jsonl import mapping, parse, text
+from claude_runner.claude.jsonl import UNREADABLE, mapping, parse, text
 from claude_runner.runs.files import Json
 
 # Most of a stream is these, and only their arrival matters. Any other spelling is parsed.
@@ -49,7 +49,7 @@ def decode_lines(lines: Iterable[bytes]) -> Iterator[ev.Event]:
     for line in lines:
         if not line.startswith(CONTENT_PREFIXES):
             in_series = False
-            yield from decode(parse(line))
+            yield from [ev.LINE_LOST] if line is UNREADABLE else decode(parse(line))
         elif not in_series:
             in_series = True
             yield ev.CONTENT
@@ -57,7 +57,7 @@ def decode_lines(lines: Iterable[bytes]) -> Iterator[ev.Event]:
 
 def decode(row: Json) -> Iterable[ev.Event]:
     match row.get("type"):
-        case "assistant":
+        case "assistant" if isinstance(row.get("message"), dict):
             return _assistant(row)
         case "user":
             return _user(row)
@@ -67,7 +67,7 @@ def decode(row: Json) -> Iterable[ev.Event]:
         case "system":
             event = _system(row)
             return [event] if event else []
-        case "result":
+        case "result" if isinstance(row.get("subtype"), str) or row.get("is_error") is True:
             return [_result(row)]
         case "rate_limit_event":
             info = mapping(row.get("rate_limit_info"))
@@ -164,9 +164,9 @@ def _system(row: Json) -> ev.Event | None:
 def _task(row: Json, in_background: bool) -> ev.TaskStarted:
     return ev.TaskStarted(
         id=text(row.get("task_id")),
-        is_agent=row.get("task_type") == "local_agent",
+        is_agent=row.get("task_type") in ("local_agent", "local_workflow"),
         description=text(row.get("description")),
-        agent_type=text(row.get("subagent_type")),
+        agent_type=text(row.get("subagent_type") or row.get("workflow_name")),
         tool_use_id=text(row.get("tool_use_id")),
         in_background=in_background,
         nested=bool(row.get("parent_task_id")),

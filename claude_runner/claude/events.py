@@ -18,6 +18,7 @@ MESSAGE_STARTED = Mark("message started")
 MESSAGE_ENDED = Mark("message ended")
 COMPACTING = Mark("compacting")
 STATUS_CLEARED = Mark("status cleared")
+LINE_LOST = Mark("line lost")
 
 
 class TurnStarted(NamedTuple):

@@ -1,6 +1,7 @@
 """Reading JSON Lines that another process is still writing, whatever bytes they hold."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +11,16 @@ from claude_runner.runs.files import Json
 
 LINE_LIMIT = 64 * 1024 * 1024
 CHUNK = 256 * 1024
+# Stands for a line that is over the limit, or was torn off in the middle.
+UNREADABLE = b"{unreadable"
 
-_decode = json.JSONDecoder(parse_constant=lambda constant: None).decode
+
+def _finite(literal: str) -> float | None:
+    """Python would write the others back as `Infinity` or `NaN`, which is not JSON."""
+    return number if math.isfinite(number := float(literal)) else None
+
+
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 
 
 def text(value: Any) -> str:
@@ -57,12 +66,12 @@ class Tail:
         """The last line, once the writer is gone and its newline will never come."""
         line = self._line_until(descriptor, self.offset)
         self._line_start = self.offset
-        return line
+        return UNREADABLE if line.startswith(b"{") and not parse(line) else line
 
     def _line_until(self, descriptor: int, end: int) -> bytes:
         if end - self._line_start > LINE_LIMIT:
             self.lines_too_long += 1
-            return b""
+            return UNREADABLE
         return os.pread(descriptor, end - self._line_start, self._line_start)
 
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from claude_runner.claude import events as ev
@@ -67,9 +66,15 @@ class Transcripts:
         with suppress(OSError):
             if parent := self.session.transcript():
                 yield str(parent), "", parent.stat()
-        subagents: Path | None = self.session.subagents()
-        with suppress(OSError):
-            for entry in os.scandir(subagents) if subagents else ():
-                if entry.name.endswith(".jsonl"):
-                    name = entry.name.removeprefix("agent-").removesuffix(".jsonl")
-                    yield entry.path, name, entry.stat()
+        subagents = self.session.subagents()
+        # A workflow keeps its subagents in a directory of its own.
+        for directory, _, names in os.walk(subagents) if subagents else ():
+            for name in names:
+                if name.endswith(".jsonl"):
+                    path = f"{directory}/{name}"
+                    with suppress(OSError):
+                        yield (
+                            path,
+                            name.removeprefix("agent-").removesuffix(".jsonl"),
+                            os.stat(path),
+                        )

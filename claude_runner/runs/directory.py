@@ -1,5 +1,6 @@
 """The files of one run, and how a directory becomes a run."""
 
+import errno
 import fcntl
 import json
 import os
@@ -41,6 +42,7 @@ class RunDirectory:
         self.prompt_sent = path / ".sent"
         # Needed only while the run lives.
         self.scratch = path / ".scratch"
+        self._claimed: os.stat_result | None = None
 
     def check_unused(self) -> None:
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
@@ -57,7 +59,19 @@ class RunDirectory:
         except FileExistsError:
             raise self._used() from None
         fcntl.flock(lock, fcntl.LOCK_EX)
+        self._claimed = os.fstat(lock)
         return lock
+
+    def is_removed(self) -> bool:
+        """Whether the directory that we claimed is gone. Another run may have its path by now."""
+        try:
+            return bool(self._claimed and not os.path.samestat(self._claimed, self.lock.stat()))
+        except OSError:
+            return True
+
+    def check_not_removed(self) -> None:
+        if self.is_removed():
+            raise OSError(errno.ENOENT, "it was removed")
 
     def fill(self, prompt: str, command: list[str], record: Json) -> None:
         """Write all that precedes status.json, which is what makes the directory a run."""

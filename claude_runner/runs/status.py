@@ -1,5 +1,6 @@
 """status.json: its fields, and reading it so that a dead run never says `running`."""
 
+import errno
 import json
 import os
 from contextlib import suppress
@@ -24,6 +25,8 @@ FIELDS = (
 )
 # Covers clocks that differ, attribute caches, and a supervisor that is busy finishing.
 _OTHER_HOST_SLACK_SECONDS = 120
+# These say something about the reader, and nothing about the run.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 def timestamp(epoch: float | None = None) -> str:
@@ -82,6 +85,8 @@ def read_stored(path: str | Path) -> Json:
     except Refusal:
         raise
     except OSError as error:
+        if error.errno in _SHORTAGES:
+            raise
         raise Refusal(f"{path} is not a run: {STATUS_FILE}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         pass

@@ -1,5 +1,6 @@
 """Waiting for runs to end, asleep on their locks."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from claude_runner.runs.directory import RunDirectory
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.status import is_live, read_status
 
-# Only for a run whose lock we cannot sleep on: one on a host that does not share its locks.
+# Only for a lock that we cannot sleep on: another host's, or one more than we have descriptors for.
 _POLL_SECONDS = 1.0
 
 # flock has no timeout and a library may not use signals, so a thread sleeps on each lock.
@@ -28,13 +29,16 @@ def _sleep_on(lock: Path) -> None:
             wake.set()
 
 
-def _wake_on_release(lock: Path, wake: threading.Event) -> None:
+def _wake_on_release(lock: Path, wake: threading.Event) -> bool:
     with _sleepers_guard:
         if lock not in _sleepers:
-            _sleepers[lock] = []
+            if len(_sleepers) >= os.sysconf("SC_OPEN_MAX") // 2:
+                return False
             threading.Thread(target=_sleep_on, args=(lock,), daemon=True).start()
+            _sleepers[lock] = []
         if wake not in _sleepers[lock]:
             _sleepers[lock].append(wake)
+    return True
 
 
 def _has_ended(directory: RunDirectory) -> bool:
@@ -60,9 +64,7 @@ def as_they_end(runs: Sequence[RunDirectory], timeout: float) -> Iterator[RunDir
                 if _has_ended(run):
                     pending.remove(run)
                     yield run
-                elif held:
-                    _wake_on_release(run.lock, wake)
-                else:
+                elif not (held and _wake_on_release(run.lock, wake)):
                     longest = _POLL_SECONDS
             remaining = deadline - time.monotonic()
             if not pending or remaining <= 0:

@@ -61,7 +61,9 @@ def trace(request: Request) -> Lineage:
     latest = None
     if resumed and (path := resumed.last_run()):
         with suppress(Refusal):
-            latest = Parent.read(path)
+            # A --run-dir may have been removed, and used again for another session.
+            if (found := Parent.read(path)).status["session_id"] == resumed.id:
+                latest = found
     if session is resumed:
         for earlier in filter(None, (parent, latest)):
             _require_gone(earlier.status)

@@ -10,12 +10,16 @@ class Activity:
         self.progress_source: str | None = None
         self.tools: dict[str, ev.ToolCalled] = {}
         self.tasks: dict[str, ev.TaskStarted] = {}
+        # Open calls to MCP servers, subagents' too.
+        self.server_calls: set[str] = set()
         self.hooks: dict[str, str] = {}
         self.compacting = False
         self.requesting = False
         self.retry: ev.Retrying | None = None
         self.rejections = 0
         self.wakes_at: float | None = None
+        # Whether the latest turn scheduled that wake-up, and so left its work unfinished.
+        self.means_to_go_on = False
         self.in_turn = False
         self.has_result = False
         # Subagents that ended since Claude last spoke: task id to the call that started each.
@@ -25,10 +29,17 @@ class Activity:
         self._spoke_at = now
         self._agents: dict[str, ev.TaskStarted] = {}
         self._ended: set[str] = set()
+        # Ended by their transcripts' word alone. A stop hook can send one back to work.
+        self._presumed_ended: dict[str, ev.TaskStarted] = {}
+
+    @property
+    def awaited_tasks(self) -> list[ev.TaskStarted]:
+        """A dev server in the background must not hide a model request that hangs."""
+        return [task for task in self.tasks.values() if task.is_agent or not self.requesting]
 
     @property
     def waits_on_work(self) -> bool:
-        return bool(self.tools or self.tasks or self.hooks)
+        return bool(self.tools or self.hooks or (self.tasks and self.awaited_tasks))
 
     @property
     def is_busy(self) -> bool:
@@ -47,9 +58,19 @@ class Activity:
     def note_report(self, subagent: str, at: float) -> None:
         """A subagent's transcript shows that it finished."""
         if subagent not in self._ended:
+            task = self.tasks.get(subagent)
             self._end_task(subagent, "completed")
+            if task:
+                self._presumed_ended[subagent] = task
             if at >= self._spoke_at and subagent not in self._agents:
                 self.unread[subagent] = ""
+
+    def note_work(self, subagent: str) -> ev.TaskStarted | None:
+        """A subagent is not finished after all. Returns its task if we had presumed so."""
+        if task := self._presumed_ended.pop(subagent, None):
+            self.unread.pop(subagent, None)
+            self._start_task(task)
+        return task
 
     def feed(self, event: ev.Event, now: float, epoch: float) -> None:
         """`epoch` is the same moment as `now`, on the clock that wake-ups are scheduled by."""
@@ -61,19 +82,20 @@ class Activity:
         match event:
             case ev.Said(by_subagent=False):
                 self._speak(now)
-            case ev.ToolCalled(by_subagent=False):
-                self.tools[event.id] = event
+            case ev.ToolCalled():
+                self._start_tool(event)
             case ev.ToolReturned():
                 self._end_tool(event, now - epoch)
             case ev.Mark():
                 self._mark(event, now)
             case ev.TurnStarted():
-                self.in_turn = True
+                self.in_turn, self.means_to_go_on = True, False
                 if self.wakes_at is not None and self.wakes_at <= now + 1:
                     self.wakes_at = None
             case ev.TaskStarted():
                 self._start_task(event)
             case ev.TaskEnded():
+                self.note_work(event.id)
                 self._end_task(event.id, event.status)
             case ev.BackgroundTasks(listed):
                 self.tasks = {key: it for key, it in self.tasks.items() if not it.in_background}
@@ -86,16 +108,16 @@ class Activity:
                 self.has_result = self.has_result or event.is_real
                 self.in_turn = self.requesting = self.compacting = False
                 self.tools.clear()
+                self.server_calls.clear()
                 self.unread.clear()
 
     def describe(self) -> str | None:
         """What Claude is waiting on, if we can tell."""
         if self.tools:
             return one_line(ev.describe_call(next(reversed(self.tools.values()))))
-        if self.tasks:
-            task = next(reversed(self.tasks.values()))
-            kind = "subagent" if task.is_agent else "background command"
-            return one_line(f"{kind}: {task.description}")
+        if tasks := self.awaited_tasks:
+            kind = "subagent" if tasks[-1].is_agent else "background command"
+            return one_line(f"{kind}: {tasks[-1].description}")
         if self.hooks:
             return one_line(f"hook: {next(reversed(self.hooks.values()))}")
         if self.retry:
@@ -132,6 +154,9 @@ class Activity:
             self.tools.clear()
         elif mark is ev.MESSAGE_ENDED:
             self.requesting = False
+        elif mark is ev.LINE_LOST:
+            # It may have been a later result, so only one that follows it can be the last.
+            self.in_turn = True
 
     def _hear(self, now: float) -> None:
         self.in_turn, self._spoke_at = True, now
@@ -143,11 +168,19 @@ class Activity:
         self.rejections = 0
         self.compacting = False
 
+    def _start_tool(self, call: ev.ToolCalled) -> None:
+        if not call.by_subagent:
+            self.tools[call.id] = call
+        if call.name.startswith("mcp__"):
+            self.server_calls.add(call.id)
+
     def _end_tool(self, result: ev.ToolReturned, epoch_to_clock: float) -> None:
+        self.server_calls.discard(result.id)
         if call := self.tools.pop(result.id, None):
             self.requesting = False
             if call.name == "ScheduleWakeup" and not result.failed:
                 self.wakes_at = result.wakes_at and result.wakes_at + epoch_to_clock
+                self.means_to_go_on = self.wakes_at is not None
         if self.tasks:
             for key, task in tuple(self.tasks.items()):
                 if task.tool_use_id == result.id and not task.in_background:
@@ -156,6 +189,9 @@ class Activity:
             self.unread = {key: it for key, it in self.unread.items() if it != result.id}
 
     def _start_task(self, task: ev.TaskStarted) -> None:
+        # Only the list of background tasks says that a workflow is one.
+        if (listed := self.tasks.get(task.id)) and listed.in_background:
+            task = task._replace(in_background=True)
         self.tasks[task.id] = task
         self._ended.discard(task.id)
         if task.is_agent:

@@ -64,6 +64,7 @@ class Changes:
     def _in_background(self, job: Callable[[], None]) -> None:
         def run() -> None:
             try:
+                self._directory.check_not_removed()
                 job()
             except (GitError, OSError) as error:
                 self.problem = str(error)

@@ -57,7 +57,8 @@ class Duty:
         if loop.keeper_gone:
             message = f"The claude-runner process was killed; {_RESUME}, with --detach this time."
             return ended("caller_gone", message)
-        if os.access(self.plan.directory.stop_request, os.F_OK):
+        directory = self.plan.directory
+        if os.access(directory.stop_request, os.F_OK) and not directory.is_removed():
             return ended("stopped", f"The run was stopped on request; {_RESUME}.")
         if self.clock.now >= self._deadline:
             limit = duration(self._deadline)

@@ -25,6 +25,7 @@ from claude_runner.supervisor.tally import Tally
 
 # What a full disk looks like: Claude's stream just stops.
 _CUT_SHORT = ("no_result", "worker_exit")
+_BULKY_FIELDS = ("structured_output", "permission_denials", "children", "changed_files")
 
 
 class Ledger:
@@ -71,10 +72,14 @@ class Ledger:
             self._feed([self._tail.read_unfinished(descriptor)], now, time.time())
         self.is_behind = False
 
-    def note_report(self, subagent: str, report: str, at: float) -> None:
-        self.activity.note_report(subagent, at)
-        self.children.note_report(subagent, report)
-        self._save_reports()
+    def note_subagent(self, subagent: str, report: str, at: float) -> None:
+        """Its transcript grew, and now ends in `report` unless that is empty."""
+        if report:
+            self.activity.note_report(subagent, at)
+            self.children.note_report(subagent, report)
+            self._save_reports()
+        elif task := self.activity.note_work(subagent):
+            self.children.feed(task)
 
     def judge(self, exit_code: int) -> Verdict:
         complaint = b""
@@ -87,14 +92,18 @@ class Ledger:
     def describe_activity(self) -> str | None:
         return self.activity.describe() or one_line(self.tally.text) or None
 
-    def publish(self, now: float | None, **fields: object) -> None:
-        """A failed write never stops supervision."""
+    def publish(self, now: float | None, **fields: object) -> bool:
+        """False if the write failed, which never stops supervision."""
         self.status.update(self._observed(), updated_at=timestamp(), **fields)
         if now is not None:
             self.status["elapsed_seconds"] = round(now, 3)
             self.status["idle_seconds"] = round(max(0, now - self.activity.progress_at), 3)
             self.status["progress_source"] = self.activity.progress_source
-        self._write(replace_json, self.directory.status, self.status)
+        return self._write(replace_json, self.directory.status, self.status)
+
+    def note_no_changes(self) -> None:
+        self.status["changed_files"] = []
+        self._write(replace_text, self.directory.diff, "")
 
     def note_changes(self, changes: Changes, scope: list[str], verdict: Verdict) -> Verdict:
         if not (changes.change and changes.tracker) or changes.problem:
@@ -119,7 +128,8 @@ class Ledger:
 
     def write_answer(self, verdict: Verdict) -> None:
         whole = verdict.reason in outcome.ANSWERED and self.activity.has_result
-        between_turns = self.activity.has_result and not self.activity.in_turn
+        in_turn = self.activity.in_turn or self.tally.result_is_held_back
+        between_turns = self.activity.has_result and not in_turn
         result = self.tally.result
         if result and (not result.is_error or verdict.reason == "mode_unavailable"):
             kept = self.tally.answer()
@@ -135,7 +145,8 @@ class Ledger:
         """Write what is left, and last of all the terminal status."""
         if verdict.reason in _CUT_SHORT:
             self._write(replace_text, self.directory.scratch / "room", "is there any?")
-        shutil.rmtree(self.directory.scratch, ignore_errors=True)
+        if not self.directory.is_removed():
+            shutil.rmtree(self.directory.scratch, ignore_errors=True)
         verdict = self._considering_storage(verdict)
         self.children.stop_the_rest()
         for code, message in outcome.warnings(self.tally, self.activity, self.options):
@@ -150,13 +161,24 @@ class Ledger:
             verdict = verdict._replace(message=outcome.without_continuing(verdict.message))
         free_session()
         self.status = with_verdict(self.status, verdict)
-        self.publish(now, resumable=resumable, ended_at=timestamp())
+        if not self.publish(now, resumable=resumable, ended_at=timestamp()):
+            self._publish_the_least(verdict)
         self._events.close()
         return self.status
 
+    def _publish_the_least(self, verdict: Verdict) -> None:
+        """The launcher and the waiters must hear the same verdict, even from a full disk."""
+        failure = storage_error(self._storage_trouble and self._storage_trouble.strerror)
+        if verdict.reason in outcome.ANSWERED:
+            self.status = with_verdict(self.status, failure)
+        else:
+            self.warn("storage", failure.message)
+        self.status |= dict.fromkeys(_BULKY_FIELDS)
+        self._write(replace_json, self.directory.status, self.status)
+
     def _considering_storage(self, verdict: Verdict) -> Verdict:
         earlier, self._storage_trouble = self._storage_trouble, None
-        if not self.directory.final.exists():
+        if self.directory.is_removed() or not self.directory.final.exists():
             self._write(replace_text, self.directory.final, self.answer)
         self._save_reports()
         if self._storage_trouble:
@@ -189,6 +211,7 @@ class Ledger:
 
     def _write(self, replace: Callable[[Path, Any], None], path: Path, content: object) -> bool:
         try:
+            self.directory.check_not_removed()
             replace(path, content)
         except OSError as error:
             self._storage_trouble = error

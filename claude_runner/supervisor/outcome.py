@@ -44,6 +44,8 @@ def judge(tally: Tally, activity: Activity, options: Json, exit_code: int, stder
         return _without_result(exit_code, stderr)
     if result.is_error and not _only_unchecked(result):
         return _error(result, tally, activity)
+    if tally.result_is_held_back or activity.means_to_go_on:
+        return _without_result(exit_code, stderr)
     subagents = [task for task in activity.tasks.values() if task.is_agent]
     if tally.subagents_killed or activity.lost_a_subagent or subagents:
         return ended(
@@ -63,7 +65,9 @@ def judge(tally: Tally, activity: Activity, options: Json, exit_code: int, stder
 
 def _without_result(exit_code: int, stderr: str) -> Verdict:
     if exit_code == 0:
-        return ended("no_result", "Claude exited without a result; see stderr.log and final.md.")
+        return ended(
+            "no_result", "Claude exited without a last result; see stderr.log and final.md."
+        )
     how = f"was killed by signal {-exit_code}" if exit_code < 0 else f"exited with {exit_code}"
     said = f" ({one_line(stderr, 200)})" if stderr else ""
     return ended("worker_exit", f"Claude {how} before its last result{said}; see stderr.log.")
@@ -83,7 +87,7 @@ def _error(result: Result, tally: Tally, activity: Activity) -> Verdict:
         return ended("session_not_found", "Claude has no such session; start a new run.")
     if result.subtype != "success" and result.api_status is None and not tally.api_error:
         return ended("worker_exit", f"Claude gave up ({detail}); see stderr.log.")
-    if result.api_status == 401 or (result.api_status and activity.rejections):
+    if result.api_status == 401 or (result.api_status == 403 and activity.rejections):
         return AUTH_REJECTED
     if tally.api_error == "authentication_failed" and result.api_status is None:
         return ended("not_logged_in", "Claude is not logged in; run `claude auth login`.")

@@ -22,17 +22,20 @@ _KILLED = ended(
 def take_over(plan: Plan, tree: ProcessTree) -> Json:
     """The keeper's part. Returns the terminal status, with the answer as `result`."""
     directory, status = plan.directory, plan.status
-    with suppress(Refusal):
+    with suppress(Refusal, OSError):
+        directory.check_not_removed()
         status = read_stored(directory.path)
     if is_live(status):
         tree.end(plan.record["options"]["term_grace"])
-        changes = Changes(directory)
-        changes.take_over()
         try:
+            directory.check_not_removed()
             ledger = Ledger(directory, plan.record, status)
         except OSError as error:
             return {**with_verdict(status, storage_error(error.strerror)), "result": None}
-        ledger.note_changes(changes, plan.command.scope, _KILLED)
+        if not status["verify"]:
+            changes = Changes(directory)
+            changes.take_over()
+            ledger.note_changes(changes, plan.command.scope, _KILLED)
         status = _close(ledger, _KILLED, lambda: locks.release(plan.session_lock))
     return {**status, "result": directory.read_answer()}
 
@@ -51,7 +54,16 @@ def sweep_lost(directory: RunDirectory, status: Json) -> Json:
     with suppress(Refusal):
         grace = directory.read_record()["options"]["term_grace"]
     found = is_local(status) and ProcessTree(status, adopt=False).end(grace)
-    return _store_lost(directory, status) if found else status
+    return _store_lost(directory, status) if found or _went_on(directory, status) else status
+
+
+def _went_on(directory: RunDirectory, status: Json) -> bool:
+    """Whether Claude wrote more after the answer was stored, and then ended by itself."""
+    with suppress(OSError):
+        return (
+            is_local(status) and directory.events.stat().st_mtime >= directory.final.stat().st_mtime
+        )
+    return False
 
 
 def _store_lost(directory: RunDirectory, status: Json) -> Json:
@@ -66,5 +78,8 @@ def _store_lost(directory: RunDirectory, status: Json) -> Json:
 
 def _close(ledger: Ledger, verdict: Verdict, free_session: Callable[[], None]) -> Json:
     ledger.read_all(0, writer_gone=True)
-    ledger.write_answer(verdict)
+    if ledger.status["verify"]:
+        ledger.answer = ledger.directory.read_answer() or ""
+    else:
+        ledger.write_answer(verdict)
     return ledger.close(verdict, None, free_session)

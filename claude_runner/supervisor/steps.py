@@ -23,6 +23,10 @@ class Steps:
         budget = self._options["max_budget_usd"]
         return {"max_turns": 1, "max_budget_usd": budget and round(budget - (spent or 0), 10)}
 
+    def variables(self) -> dict[str, str]:
+        """Background work belongs to one process, and would keep its step from ending."""
+        return {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"} if self.stepping else {}
+
     def after(self, verdict: Verdict, tally: Tally, spent: float | None) -> Verdict | None:
         """The run's verdict, or None if another step follows."""
         if self.stepping and verdict == MAX_TURNS:

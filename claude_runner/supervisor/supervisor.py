@@ -29,6 +29,7 @@ def supervise(plan: Plan, lifeline: int, announce: Callable[[], object], *, deta
         duty.sweep()
         duty.finish_git()
         duty.ledger.write_answer(verdict)
+        duty.ledger.note_no_changes()
     else:
         verdict = _conclude(duty, work(duty))
     status = duty.ledger.close(verdict, duty.clock.now, lambda: _free_session(duty, verdict))

@@ -35,6 +35,14 @@ class Tally:
         self.commands_cut_off: dict[str, str] = {}
         self._commands: dict[str, str] = {}
         self._message_id = ""
+        # What Claude had last said whenever a new turn began.
+        self._earlier_texts: set[int] = set()
+
+    @property
+    def result_is_held_back(self) -> bool:
+        """While subagents work, the CLI withholds results, and prints them after later turns."""
+        text = self.result.text if self.result else ""
+        return bool(text) and text != self.text and hash(text) in self._earlier_texts
 
     def feed(self, event: ev.Event) -> None:
         match event:
@@ -52,6 +60,7 @@ class Tally:
                 self.denied_by_rule.update([event.id] * event.by_rule)
             case ev.TurnStarted():
                 self.turn = event
+                self._earlier_texts.add(hash(self.text))
             case ev.TaskStarted(is_agent=False):
                 self._commands[event.id] = event.description
             case ev.TaskEnded():
@@ -94,9 +103,7 @@ class Tally:
             # The CLI calls this a success, with the command's error as the answer.
             result = result._replace(is_error=True)
         if result.is_real:
-            self.result = result
-        if result.structured_output is not None:
-            self.structured_output = result.structured_output
+            self.result, self.structured_output = result, result.structured_output
         if result.num_turns is not None:
             # The CLI counts the turn that it refused to take.
             refused = result.subtype == "error_max_turns" and result.num_turns > 1

@@ -9,21 +9,19 @@ from claude_runner.supervisor.duty import Duty
 
 
 def verify(duty: Duty, script: str) -> Verdict:
-    workspace, path, began = (
-        duty.plan.command.workspace,
-        duty.plan.directory.verify_log,
-        duty.clock.now,
-    )
-    environment = {**os.environ, "PWD": workspace}
+    workspace, directory, began = duty.plan.command.workspace, duty.plan.directory, duty.clock.now
+    path, environment = directory.verify_log, {**os.environ, "PWD": workspace}
+    report: Json = {"command": script, "exit_code": None, "seconds": None, "log": path.name}
+    duty.health = "busy"
+    # First, so that whoever takes over knows that the answer and the diff are complete.
+    duty.publish(verify=report, message="Running --verify; wait with monitor.sh.")
     try:
+        directory.check_not_removed()
         with path.open("wb") as log:
             streams = (subprocess.DEVNULL, log, log)
             check = duty.loop.spawn(["/bin/sh", "-c", script], workspace, environment, streams)
     except OSError as error:
         return ended("verify_failed", f"--verify could not start ({error}); run it by hand.")
-    report: Json = {"command": script, "exit_code": None, "seconds": None, "log": path.name}
-    duty.health = "busy"
-    duty.publish(verify=report, message="Running --verify; wait with monitor.sh.")
     interruption = duty.wait(lambda: check.returncode is not None)
     report |= {"exit_code": check.returncode, "seconds": round(duty.clock.now - began, 3)}
     duty.sweep()

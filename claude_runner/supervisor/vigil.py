@@ -45,8 +45,8 @@ class Vigil:
         for growth in () if ledger.options["no_session_persistence"] else self._transcripts.read():
             at = self._clock.date(growth.at, self._read_at)
             ledger.activity.note_progress("transcript", at)
-            if growth.report:
-                ledger.note_report(growth.subagent, growth.report, at)
+            if growth.subagent:
+                ledger.note_subagent(growth.subagent, growth.report, at)
         self._read_at = self._clock.now
 
     def _sample_cpu(self, worker_pid: int) -> None:
@@ -58,8 +58,7 @@ class Vigil:
         since = activity.progress_at
         due = max(since, self._cpu.sampled_at) + interval
         if now >= due or self._cpu.sampled_at < quiet.ends_at <= now:
-            calls_server = any(call.name.startswith("mcp__") for call in activity.tools.values())
-            skip_servers = bool(turn and turn.has_mcp_servers and not calls_server)
+            skip_servers = bool(turn and turn.has_mcp_servers and not activity.server_calls)
             if self._cpu.sample(worker_pid, now, since, skip_servers=skip_servers):
                 activity.note_progress("process", now)
             due = now + interval

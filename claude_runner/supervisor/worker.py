@@ -30,7 +30,9 @@ def _take_steps(duty: Duty) -> Verdict:
     prompt, resumed = plan.directory.prompt, plan.record["resumed_session"]
     while True:
         arguments = plan.command.arguments(ledger.session.id, resumed, **steps.limits(ledger.cost))
-        verdict = duty.interruption() or _attend(duty, _spawn(duty, arguments, prompt), vigil)
+        verdict = duty.interruption() or _attend(
+            duty, _spawn(duty, arguments, steps.variables(), prompt), vigil
+        )
         if final := steps.after(verdict, ledger.tally, ledger.cost):
             return final
         if verdict.reason == "api_error":
@@ -39,8 +41,11 @@ def _take_steps(duty: Duty) -> Verdict:
         prompt.write_bytes(CONTINUE_PROMPT)
 
 
-def _spawn(duty: Duty, arguments: list[str], prompt: Path) -> subprocess.Popen[bytes]:
+def _spawn(
+    duty: Duty, arguments: list[str], variables: dict[str, str], prompt: Path
+) -> subprocess.Popen[bytes]:
     directory, command = duty.plan.directory, duty.plan.command
+    directory.check_not_removed()
     with (
         prompt.open("rb") as stdin,
         directory.events.open("ab") as stdout,
@@ -50,7 +55,9 @@ def _spawn(duty: Duty, arguments: list[str], prompt: Path) -> subprocess.Popen[b
         locks.try_lock(stdout.fileno())
         directory.prompt_sent.touch(0o600)
         streams = (stdin, stdout, stderr)
-        return duty.loop.spawn(arguments, command.workspace, command.environment, streams)
+        return duty.loop.spawn(
+            arguments, command.workspace, command.environment | variables, streams
+        )
 
 
 def _attend(duty: Duty, claude: subprocess.Popen[bytes], vigil: Vigil) -> Verdict:
@@ -78,7 +85,7 @@ def _attend(duty: Duty, claude: subprocess.Popen[bytes], vigil: Vigil) -> Verdic
         verdict = ledger.judge(claude.returncode)
         if claude.returncode and verdict == FINISHED:
             ledger.warn("exit_code", f"Claude exited with {claude.returncode} after its result.")
-    if verdict != FINISHED or any(not it["report"] for it in ledger.children.by_id.values()):
+    if verdict != FINISHED or ledger.children.by_id:
         vigil.read_transcripts()
     return verdict
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from claude_runner.claude import events, jsonl
 from claude_runner.claude.decoding import decode_lines
+from claude_runner.claude.events import LINE_LOST
 from claude_runner.claude.partial import last_text
 from claude_runner.claude.sessions import Session
 from claude_runner.claude.story import tell, tell_last
@@ -74,7 +75,8 @@ def test_the_stream_reader(content, cuts, chunk):
         assert list(jsonl.read_backwards(file.fileno(), len(content))) == lines[::-1]
         assert tell_last(file.fileno(), 3)[0] == list(tell(lines[:-1]))[-3:]
         assert isinstance(last_text(file.fileno(), ""), str)
-    assert without_repeats(found) == without_repeats(decode_lines(lines))
+    torn = lines[-1].startswith(b"{") and not jsonl.parse(lines[-1])
+    assert without_repeats(found) == without_repeats([*decode_lines(lines), *[LINE_LOST] * torn])
     activity, tally, children = Activity(0), Tally(), Children()
     for event in found:
         activity.feed(event, 0, 0)

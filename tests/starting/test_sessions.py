@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -89,3 +90,11 @@ def test_a_flag_that_claude_rejects_does_not_stick_to_the_session(box):
     session = ("--session", box.run()["session_id"])
     assert box.run("go", *session, "--", "--typo", mode="resume")["reason"] == "worker_exit"
     assert box.run("go", *session, mode="resume")["state"] == "finished"
+
+
+def test_a_session_inherits_nothing_from_another_run_in_its_old_directory(box):
+    review = box.run("go", "--run-dir", "../run", mode="review")
+    shutil.rmtree(review["run_dir"])
+    box.run("go", "--run-dir", "../run", "--permission-mode", "acceptEdits")
+    again = box.run("go", "--session", review["session_id"], mode="resume")
+    assert (again["parent_run"], "--restricted" in command_of(again)) == (None, True)

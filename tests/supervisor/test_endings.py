@@ -15,6 +15,7 @@ pytestmark = pytest.mark.portable
 EMPTY = cli.result("", num_turns=0)
 TORN = """printf '{"type":"result","subtype":"success","result":"do'"""
 STARTED = cli.stream("message_start")
+HELD_BACK = [cli.said("waiting"), cli.INIT, cli.said("all done"), cli.result("waiting")]
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,11 @@ STARTED = cli.stream("message_start")
             "done",
             True,
         ),
+        (HELD_BACK, "no_result", "all done", True),
+        ([cli.said("so far"), cli.result("so far"), TORN], "no_result", "so far", True),
+        ([*HELD_BACK, cli.result("all done")], None, "all done", False),
+        ([cli.result("real"), "printf 'not json'"], None, "real", False),
+        ([cli.result("real"), {"type": "result"}, {"type": "assistant"}], None, "real", False),
         ([EMPTY, cli.result("real"), EMPTY], None, "real", False),
         ([cli.result("real"), "exit 9"], None, "real", False),
         ([f"printf %s '{cli.line(cli.result())}'"], None, "done", False),
@@ -91,6 +97,24 @@ def test_cost_falls_back_to_the_difference_in_the_sessions_total(box):
     )
 
 
+def test_only_the_last_results_structured_output_counts(box):
+    box.stand_in(cli.result(structured_output={"n": 0}), cli.INIT, cli.result("later"))
+    status = box.run("go", "--json-schema", "{}")
+    assert (status["reason"], status["structured_output"]) == ("no_structured_output", None)
+
+
+def test_status_is_strict_json_whatever_numbers_claude_prints(box):
+    row = cli.line(cli.result(structured_output="N")).replace('"N"', "[1e999,NaN,1.5]")
+    box.stand_in(f"echo '{row}'")
+    assert stored(box.run()["run_dir"])["structured_output"] == [None, None, 1.5]
+
+
+def test_a_key_that_was_rejected_once_does_not_explain_another_error(box):
+    failure = cli.result("overloaded", is_error=True, api_error_status=529)
+    box.stand_in(cli.system("api_retry", error_status=401), failure)
+    assert box.run()["reason"] == "api_error"
+
+
 def test_junk_is_kept_in_the_log_and_otherwise_skipped(box):
     odd = [
         *(
@@ -136,11 +160,13 @@ def test_a_50_megabyte_answer_under_a_cap(box):
     assert (run / "final.md").stat().st_size == 50_000_000
 
 
-@pytest.mark.parametrize("rest", [[], ["echo", cli.result()]])
-def test_a_line_past_the_limit_is_never_held_in_memory(box, rest):
-    box.stand_in(letters(2 * LINE_LIMIT), *rest)
+@pytest.mark.parametrize(
+    ("rest", "reason"), [([], "no_result"), (["echo"], "no_result"), (["echo", cli.result()], None)]
+)
+def test_a_line_past_the_limit_is_never_held_in_memory(box, rest, reason):
+    box.stand_in(cli.result("interim"), letters(2 * LINE_LIMIT), *rest)
     status = box.run(preexec_fn=cap(100))
-    assert status["reason"] == (None if rest else "no_result")
+    assert status["reason"] == reason
     assert "line_too_long" in warnings(status)
 
 
@@ -185,6 +211,7 @@ def test_preflight_fails_closed(box, auth, env, reason, exit_code):
         reason,
     )
     assert not (box.workspace / "launched").exists()
+    assert Path(status["run_dir"], "workspace.diff").read_text() == ""
     assert box.processes() == []
 
 

@@ -54,6 +54,8 @@ def after(rows):
         ([cli.called(), cli.returned()], "active", 300),
         ([cli.called(), cli.stream("message_start")], "active", 330),
         ([cli.task_started(), cli.result()], "busy", 900),
+        ([cli.task_started(kind="local_bash"), cli.REQUESTING], "active", 330),
+        ([cli.task_started(), cli.REQUESTING], "busy", 900),
         ([HOOK], "busy", 900),
         ([HOOK, HOOK_DONE], "active", 300),
         ([cli.REQUESTING, COMPACTING], "busy", 900),

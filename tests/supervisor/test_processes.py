@@ -82,16 +82,49 @@ def test_a_detached_run_outlives_its_callers_group_and_holds_none_of_its_pipes(w
     assert verdict(assert_nothing_lost(working, run)) == ("interrupted", "stopped", 143)
 
 
-def test_both_killed_is_lost_and_stop_sweeps_only_the_runs_own(working):
-    bystander = working.spawn("sleep", "100")
-    run = working.start()
-    worker = working.await_pid("ready")
-    waiter = working.spawn(run / "monitor.sh")
+def kill_keeper_and_supervisor(run):
     supervisor = psutil.Process(stored(run)["supervisor_pid"])
     pair = (supervisor.parent(), supervisor)
     for action in (psutil.Process.suspend, psutil.Process.kill):
         for process in pair:
             action(process)
+
+
+def test_stop_keeps_the_answer_that_came_after_a_run_was_lost(box):
+    go = box.signal_file("go")
+    box.stand_in(f"echo $$ > {box.root}/ready", cli.await_file(go), cli.result("late"))
+    run = box.start()
+    worker = box.await_pid("ready")
+    kill_keeper_and_supervisor(run)
+    assert box.wait(run)["result"] == ""
+    go.write_text("go")
+    until(lambda: not is_alive(worker))
+    assert json.loads(box.cli("stop", run, "--json").stdout)["result"] == "late"
+
+
+def test_a_supervisor_killed_during_verify_leaves_claudes_answer_and_diff(box):
+    box.stand_in("touch made", cli.result())
+    run = box.start("go", "--verify", f"touch by-verify; echo $$ > {box.root}/ready; sleep 60")
+    box.await_pid("ready")
+    os.kill(stored(run)["supervisor_pid"], signal.SIGKILL)
+    status = box.wait(run)
+    assert (status["state"], status["changed_files"]) == ("lost", ["made"])
+    assert (status["result"], status["final_is_partial"]) == ("done", False)
+
+
+def test_waiting_on_more_runs_than_there_are_descriptors(box):
+    box.stand_in(cli.HANG)
+    runs = " ".join(str(box.start()) for _ in range(14))
+    done = box.shell(f"ulimit -n 14; claude-runner wait {runs} --timeout 1.5")
+    assert (done.returncode, done.stdout.count("storage_error"), done.stderr) == (75, 0, "")
+
+
+def test_both_killed_is_lost_and_stop_sweeps_only_the_runs_own(working):
+    bystander = working.spawn("sleep", "100")
+    run = working.start()
+    worker = working.await_pid("ready")
+    waiter = working.spawn(run / "monitor.sh")
+    kill_keeper_and_supervisor(run)
     assert waiter.wait(30) == 71
     assert verdict(stored(run)) == ("lost", "supervisor_died", 71)
     assert "background feature" in stored(run)["message"]

@@ -34,8 +34,13 @@ def for_ever(step):
         [for_a_while("echo $i > untracked")],
         ["git init -q nested", for_a_while("echo $i > nested/file")],
         [cli.called(), SPIN, cli.returned()],
+        [
+            *(cli.INIT | {"mcp_servers": [{}]}, cli.task_started()),
+            cli.called(name="mcp__index__build") | {"parent_tool_use_id": "t0"},
+            *(SPIN.replace("timeout", "timeout --foreground"), cli.task_ended()),
+        ],
     ],
-    ids=["stream", "transcript", "subagent", "tracked", "untracked", "nested", "cpu"],
+    ids=["stream", "transcript", "subagent", "tracked", "untracked", "nested", "cpu", "mcp"],
 )
 def test_progress(box, steps):
     box.stand_in(*steps, cli.result())

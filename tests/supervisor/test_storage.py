@@ -1,10 +1,13 @@
 import json
+import os
 import shutil
+import signal
 
 import pytest
 
+from claude_runner import Run
 from tests import stand_in as cli
-from tests.harness import COMMAND, stored, until, verdict, warnings
+from tests.harness import COMMAND, files, stored, until, verdict, warnings
 
 pytestmark = pytest.mark.portable
 
@@ -37,6 +40,11 @@ def test_a_full_disk_never_gives_a_cut_answer_as_finished(
     assert verdict(on_a_small_disk()) == ("failed", "storage_error", 1)
 
 
+def test_a_status_too_large_for_the_disk_still_gives_one_verdict(box, on_a_small_disk):
+    box.stand_in(cli.result(structured_output="x" * 100_000), FILL)
+    assert verdict(on_a_small_disk()) == ("failed", "storage_error", 1)
+
+
 def test_deadlines_fire_on_a_full_disk(box, on_a_small_disk):
     box.stand_in(cli.said("so far"), FILL, cli.HANG)
     status = on_a_small_disk("--timeout", "1", "--heartbeat", "0.1")
@@ -57,6 +65,23 @@ def test_a_run_directory_removed_mid_run(box, rest, exit_code):
     go.write_text("go")
     assert (launcher.wait(30), waiter.wait(30)) == (exit_code, 1)
     assert box.processes() == []
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_new_run_in_a_removed_directory_is_left_alone(box, killed):
+    go, run = box.signal_file("go"), box.root / "run"
+    box.stand_in(f"echo $$ > {box.root}/ready", cli.await_file(go), cli.result("old"))
+    old = box.spawn(COMMAND, "run", "--prompt", "go", "--run-dir", run, "--verify", "true")
+    box.await_pid("ready")
+    attached = Run(run)
+    supervisor = attached.status()["supervisor_pid"]
+    shutil.rmtree(run.rename(box.root / "doomed"))
+    box.stand_in(cli.result("new"))
+    box.run("go", "--run-dir", run)
+    before = files(run)
+    os.kill(supervisor, signal.SIGKILL) if killed else go.write_text("go")
+    assert (old.wait(30), files(run)) == (1, before)
+    assert attached.status()["reason"] == "storage_error"
 
 
 def test_a_read_only_config_directory_is_named(box, unshare):

@@ -91,3 +91,11 @@ def test_auto_does_not_step_for_another_400(box, api):
     status = box.run("go", "--step-mode", "auto")
     assert status["reason"] == "api_error"
     assert "step_mode" not in warnings(status)
+
+
+def test_a_step_starts_no_background_command_that_would_hold_it_up(box, api):
+    prompt = api.script(
+        "serve", use("Bash", command="sleep 60", run_in_background=True), say("Up.")
+    )
+    status = box.run(prompt, *SHELL_ALLOWED, "--step-mode", "on", "--stall-timeout", "10")
+    assert (status["state"], status["result"]) == ("finished", "Up.")

@@ -12,20 +12,7 @@ from hypothesis import strategies as st
 from claude_runner.workspace.git import Git
 from claude_runner.workspace.tracker import OwnFiles, Tracker
 from tests import stand_in as cli
-from tests.harness import warnings
-
-
-def files(root):
-    found = {}
-    for directory, subdirectories, names in os.walk(root):
-        subdirectories[:] = [name for name in subdirectories if name != ".git"]
-        for path in (Path(directory, name) for name in names + subdirectories if name != ".git"):
-            name = str(path.relative_to(root))
-            if path.is_symlink():
-                found[name] = os.readlink(path)
-            elif path.is_file():
-                found[name] = (path.read_bytes(), bool(path.stat().st_mode & 0o100))
-    return found
+from tests.harness import files, warnings
 
 
 def remove(path):

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests import stand_in as cli
-from tests.harness import stored
-from tests.workspace.test_diff import files
+from tests.harness import files, stored
 
 
 @pytest.fixture
