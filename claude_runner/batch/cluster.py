@@ -1,14 +1,19 @@
 """A Dask cluster as the batch's executor. Tasks carry options only, never our environment."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from claude_runner.batch.scheduling import Batch
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import some_of
 
 _CONNECT_SECONDS = 10
+# Long enough for Dask to restart a worker that died.
+_WORKERLESS_SECONDS = 10
 
 
 @contextmanager
@@ -24,13 +29,30 @@ def dask_executor(address: str, batch: Batch) -> Iterator[Executor]:
         raise Refusal(f"--scheduler: cannot reach {address}: {error}") from None
     with client:
         _check_workers(client.run(_inspector(), _shared_paths(batch)), batch)
-        yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]
+        done = threading.Event()
+        threading.Thread(target=_watch, args=(client.nthreads, batch, done), daemon=True).start()
+        try:
+            yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]
+        finally:
+            done.set()
+
+
+def _watch(workers: Callable[[], object], batch: Batch, done: threading.Event) -> None:
+    """Dask holds a task for ever while it has no worker to give it to."""
+    seen_at = time.monotonic()
+    while time.monotonic() < seen_at + _WORKERLESS_SECONDS:
+        if done.wait(1):
+            return
+        with suppress(Exception):
+            if workers():
+                seen_at = time.monotonic()
+    batch.give_up_on_workers("The cluster has no workers left.")
 
 
 def _shared_paths(batch: Batch) -> list[str]:
-    named = (task.options.get(key) for task in batch.tasks for key in ("workspace", "prompt_file"))
     # The permit is new, so a directory that merely has the same path does not pass.
-    return [str(batch.permit), *sorted(set(filter(None, named)))]
+    workspaces = {task.options["workspace"] for task in batch.tasks}
+    return [str(batch.permit), *sorted(filter(os.path.exists, workspaces))]
 
 
 def _inspector() -> Callable[[list[str]], list[str] | None]:

@@ -5,7 +5,6 @@ a task's lock guards the decision to launch, the run is detached from whoever la
 repeat waits for the run that is there.
 """
 
-import os
 import shutil
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -88,9 +87,10 @@ def _deciding(task: Task, batch_dir: Path) -> AbstractContextManager[int]:
 
 def _launch(task: Task, batch_dir: Path, lock: int) -> None:
     directory = RunDirectory(batch_dir / task.id)
-    # Only an attempt of ours has this file; anything else there is refused as a used directory.
-    if os.path.exists(directory.lock):
-        shutil.rmtree(directory.path)
+    # An earlier attempt of ours makes way. Anything else there is refused as a used directory.
+    with suppress(Refusal):
+        if directory.read_record().get("batch"):
+            shutil.rmtree(directory.path)
     request = {
         "mode": "run",
         "options": {**task.options, "run_dir": str(directory.path)},

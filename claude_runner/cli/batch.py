@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,16 +22,13 @@ _NOT_DEFAULTS = (*NOT_FOR_TASKS, "prompt", "prompt_file", "name", "claude_flags"
 
 def batch_command(arguments: list[str]) -> int:
     parsed, unknown = _parser().parse_with_claude_flags(arguments)
-    tasks = read_tasks(Path(parsed.file), given_options(parsed, unknown))
+    directory = Path(os.path.realpath(parsed.batch_dir))
+    tasks = read_tasks(Path(parsed.file), given_options(parsed, unknown), directory)
     if parsed.jobs > 1:
         refuse_shared_writing(tasks)
-    batch = Batch(
-        tasks, Path(os.path.realpath(parsed.batch_dir)), parsed.jobs, parsed.max_total_usd
-    )
+    batch = Batch(tasks, directory, parsed.jobs, parsed.max_total_usd)
     on_terminal = os.isatty(console.STDOUT) and not parsed.json
-    # Threads are made on demand, and runs left by a killed batch may outnumber the jobs.
-    local = ThreadPoolExecutor(len(tasks))
-    workers = dask_executor(parsed.scheduler, batch) if parsed.scheduler else local
+    workers = dask_executor(parsed.scheduler, batch) if parsed.scheduler else batch.local
     with batch.permitting(), workers as executor:
         on_ending_signals(batch.interrupt)
         if on_terminal:
@@ -53,7 +49,9 @@ def batch_command(arguments: list[str]) -> int:
         unseen = outcomes if on_terminal else [it for it in outcomes if it.state == "not-started"]
         console.out_rows(_HEADINGS, list(map(_row, unseen)), wrap=True)
     rest = f" {batch.halted} Run the same command again for the rest." if batch.halted else ""
-    console.note(f"{_tally(batch)}; the runs are in {batch.directory}.{rest}")
+    unknown_costs = sum(bool(it.run_dir) and it.cost_usd is None for it in outcomes)
+    unpriced = f" ({unknown_costs} without a known cost)" if unknown_costs else ""
+    console.note(f"{_tally(batch)}{unpriced}; the runs are in {batch.directory}.{rest}")
     if batch.interrupted_by:
         return 128 + batch.interrupted_by
     return 0 if all(outcome.exit_code == 0 for outcome in outcomes) else 1

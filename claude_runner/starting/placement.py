@@ -24,7 +24,7 @@ def own_files(options: Json, run_dir: Path, batch: Json | None) -> tuple[OwnFile
 
 
 def inherited_worktree(options: Json, parent: Parent | None) -> Worktree | None:
-    if not (parent and parent.record["worktree"] and options["worktree"]):
+    if not (parent and parent.status["source_workspace"] and options["worktree"]):
         return None
     try:
         worktree = Worktree(Path(parent.record["worktree"]))
@@ -50,4 +50,5 @@ def new_worktree(options: Json, run_id: str, own: OwnFiles, original: Worktree |
     except GitError as error:
         raise Refusal(f"--worktree: {error}") from None
     except OSError as error:
-        raise Refusal(f"--worktree: {error}; it is made under --run-root") from None
+        hint = "; it is made under --run-root" * str(error.filename).startswith(str(root))
+        raise Refusal(f"--worktree: {error}{hint}") from None

@@ -50,6 +50,8 @@ def prepare(request: Request) -> Plan:
             worktree = placement.new_worktree(options, run_id, own, worktree)
             undo.callback(worktree.remove)
         command = command_for(options, lineage.config_variable, directory, worktree)
+        # A run may also be pointed at another's worktree, which must then not be pruned under it.
+        used = worktree or Worktree.containing(Path(command.workspace))
         record: Json = {
             "options": options,
             "inherited_flags": len(inherited.get("claude_flags", ())),
@@ -58,7 +60,7 @@ def prepare(request: Request) -> Plan:
             "resumed_session": lineage.resumed and lineage.resumed.id,
             "previous_run": lineage.previous_run and str(lineage.previous_run),
             "earlier_session_cost": _earlier_cost(lineage),
-            "worktree": worktree and str(worktree.home),
+            "worktree": used and str(used.home),
             "batch": request.batch,
         }
         status = _first_status(request, options, lineage, worktree)
@@ -72,8 +74,8 @@ def prepare(request: Request) -> Plan:
         try:
             lock = _claim(directory, undo)
             directory.fill(prompt, arguments, record)
-            if worktree:
-                worktree.add_run(run_id, directory.path)
+            if used:
+                used.add_run(run_id, directory.path)
             _record_in_session(lineage, directory, options, status)
             replace_json(directory.status, status)
         except OSError as error:

@@ -109,10 +109,10 @@ class Ledger:
         if not (changes.change and changes.tracker) or changes.problem:
             self.warn("no_diff", f"There is no workspace.diff: {changes.problem}")
             return verdict
-        files, left_out = changes.change
+        files, left_out, _ = changes.change
         self.status["changed_files"] = files
         if left_out:
-            why = "filtered, very large or in another repository"
+            why = "filtered, very large, unreadable or in another repository"
             self.warn("diff_incomplete", f"Not in workspace.diff ({why}): {some_of(left_out)}.")
         if files and self.options["read_only"]:
             self.warn("workspace_changed", f"Files changed in a read-only run: {some_of(files)}.")

@@ -17,11 +17,12 @@ def apply_run(run: Path, *, check: bool, partial: bool) -> Application:
         raise Refusal(f"{run} had no --worktree, so its change is in the workspace already")
     try:
         worktree = Worktree(Path(home))
-        for other in worktree.runs():
-            status = read_status(other)
-            outlived = status["state"] == "lost" and locks.is_held(RunDirectory(other).events)
-            if is_live(status) or outlived:
-                raise Refusal(f"{other} is still working in the worktree; wait for it or stop it")
-        return apply_change(worktree, check=check, partial=partial)
+        with worktree.held():
+            for other in worktree.runs():
+                status = read_status(other)
+                outlived = status["state"] == "lost" and locks.is_held(RunDirectory(other).events)
+                if is_live(status) or outlived:
+                    raise Refusal(f"{other} is still working in the worktree; wait or stop it")
+            return apply_change(worktree, check=check, partial=partial)
     except (GitError, OSError) as error:
         raise Refusal(f"cannot apply the worktree in {home}: {error}") from None

@@ -69,14 +69,15 @@ def _prune_worktree(home: Path, going: list[Path], force: bool, dry_run: bool) -
         worktree = Worktree(home)
     except (OSError, ValueError, LookupError):
         return None
-    if not set(worktree.runs()) <= set(going):
-        return None
     try:
-        if not force and (files := worktree.unapplied().files):
-            advice = "apply it, or use --force"
-            return Decision(str(worktree.root), f"unapplied work in {some_of(files)}; {advice}")
-        if not dry_run:
-            worktree.remove()
+        with worktree.held():
+            if not set(worktree.runs()) <= set(going):
+                return None
+            if not force and (files := worktree.unapplied()):
+                advice = "apply it, or use --force"
+                return Decision(str(worktree.root), f"unapplied work in {some_of(files)}; {advice}")
+            if not dry_run:
+                worktree.remove()
     except (GitError, OSError) as error:
         return Decision(str(worktree.root), str(error))
     return Decision(str(worktree.root))

@@ -16,6 +16,7 @@ from claude_runner.runs.files import one_line
 # Git is hung once it has used no CPU between two checks; size alone never makes it so.
 _HANG_CHECK_SECONDS = 3
 _LONGEST_SECONDS = 900
+_TRIES = 20
 
 # A caller inside a git hook has these set, and they would point us at its repository.
 _REPOSITORY_VARIABLES = re.compile(
@@ -122,23 +123,38 @@ class Git:
             "GIT_NO_LAZY_FETCH": "1",
             "LC_ALL": "C",
         }
+        for _ in range(_TRIES):
+            process = self._start(arguments, environment, feed is not None, into)
+            output, complaint = self._finish(process, feed)
+            # Git maps files into memory, and dies of this signal when one shrinks under it.
+            if process.returncode != -signal.SIGBUS:
+                break
+            if index:
+                Path(f"{index}.lock").unlink(missing_ok=True)
+        if process.returncode not in accept:
+            stderr = os.fsdecode(complaint)
+            raise GitError(one_line(stderr, 300) or f"git exited with {process.returncode}", stderr)
+        return output or b""
+
+    def _start(
+        self,
+        arguments: Iterable[str],
+        environment: dict[str, str],
+        fed: bool,
+        into: IO[bytes] | None,
+    ) -> subprocess.Popen[bytes]:
         try:
-            process = subprocess.Popen(
+            return subprocess.Popen(
                 ["git", *arguments],
                 cwd=self.directory,
                 env=environment,
-                stdin=subprocess.DEVNULL if feed is None else subprocess.PIPE,
+                stdin=subprocess.PIPE if fed else subprocess.DEVNULL,
                 stdout=into or subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 process_group=0,
             )
         except OSError as error:
             raise GitError(f"cannot run git: {error}") from None
-        output, complaint = self._finish(process, feed)
-        if process.returncode not in accept:
-            stderr = os.fsdecode(complaint)
-            raise GitError(one_line(stderr, 300) or f"git exited with {process.returncode}", stderr)
-        return output or b""
 
     def _finish(self, process: subprocess.Popen[bytes], feed: bytes | None) -> tuple[bytes, bytes]:
         # communicate(timeout=) polls for the exit, which costs a millisecond on every call.

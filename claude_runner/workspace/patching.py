@@ -1,11 +1,16 @@
 """Bringing a worktree's change into its source checkout: all of it or nothing."""
 
 import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from claude_runner.runs import locks
-from claude_runner.workspace.git import Git, GitError
+from claude_runner.workspace.merging import Merge, Write, is_directory
 from claude_runner.workspace.survey import ancestors
 from claude_runner.workspace.worktree import Worktree
 
@@ -19,57 +24,70 @@ class Application(NamedTuple):
 
 
 def apply_change(worktree: Worktree, *, check: bool, partial: bool) -> Application:
-    patch = worktree.home / "change.diff"
-    # One at a time per repository, or a second patch could land between our check and our write.
+    # One at a time per repository, or a second change could land between our merge and our write.
     with locks.holding_directory(worktree.common_dir):
         tracker = worktree.tracker()
-        tracker.look()
-        with patch.open("wb") as file:
-            change = tracker.change(file)
-        carried = sorted(set(change.files) - set(change.left_out))
-        git = Git(worktree.source)
-        git.disarm()
-        apply = ("apply", "--whitespace=nowarn", "--no-ignore-whitespace", str(patch))
-        conflicts = _obstructed(worktree, carried)
-        try:
-            if carried:
-                git.run(*apply, "--check")
-        except GitError as error:
-            conflicts |= _named_in(error.stderr, carried)
-        applies = not conflicts and (partial or not change.left_out)
-        if applies and carried and not check:
-            git.run(*apply)
-            tracker.restart_from_latest()
-        patch.unlink()
-    return Application(applies, carried, sorted(conflicts), change.left_out)
+        merge = Merge(tracker, worktree.source)
+        applies = not merge.conflicts and (partial or not merge.left_out)
+        if applies and not check:
+            with _uninterrupted():
+                if merge.files:
+                    _carry_out(merge)
+                tracker.restart_from_latest()
+    return Application(applies, merge.files, sorted(merge.conflicts), merge.left_out)
 
 
-def _named_in(complaint: str, paths: list[str]) -> set[str]:
-    lines = complaint.splitlines()
-    subjects = {line.removeprefix("error: ").rpartition(": ")[0] for line in lines}
-    subjects.update(quoted for line in lines for quoted in line.split("'")[1::2])
-    return subjects.intersection(paths) or set(paths)
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
-def _obstructed(worktree: Worktree, paths: list[str]) -> set[str]:
-    """What `git apply --check` lets through, only to fail with half the files written."""
-    changing = set(paths)
+def _carry_out(merge: Merge) -> None:
+    """Write everything aside first. What remains is renames, and those can be undone."""
+    checkout = merge.checkout
+    aside = Path(tempfile.mkdtemp(prefix=".claude-runner-apply-", dir=checkout))
+    drafts = {path: aside / f"new-{number}" for number, path in enumerate(merge.writes)}
+    try:
+        with ExitStack() as undo:
+            for path, draft in drafts.items():
+                _draft(draft, merge.worktree / path, merge.writes[path])
+            for number, path in enumerate([*merge.removals, *drafts]):
+                _put(drafts.get(path), checkout, path, aside / f"old-{number}", undo)
+            undo.pop_all()
+    except OSError:
+        # Should an undo have failed too, this is the only copy of the user's file.
+        if not any(aside.glob("old-*")):
+            shutil.rmtree(aside)
+        raise
+    shutil.rmtree(aside)
+    emptied = {parent for path in merge.removals for parent in ancestors(path)}
+    for parent in sorted(emptied, reverse=True):
+        with suppress(OSError):
+            (checkout / parent).rmdir()
 
-    def is_obstructed(path: str) -> bool:
-        directory = worktree.source
-        for parent in ancestors(path):
-            if not os.path.lexists(worktree.source / parent):
-                break
-            if not _is_directory(worktree.source / parent):
-                return parent not in changing
-            directory = worktree.source / parent
-        target = worktree.source / path
-        inside = target.rglob("*") if _is_directory(target) else ()
-        staying = {str(it.relative_to(worktree.source)) for it in inside if not _is_directory(it)}
-        return not staying <= changing or not os.access(directory, os.W_OK)
 
-    return set(filter(is_obstructed, paths))
+def _draft(draft: Path, original: Path, write: Write) -> None:
+    if write.content is None:
+        shutil.copy(original, draft, follow_symlinks=False)
+    else:
+        draft.write_bytes(write.content)
+    if write.permissions is not None:
+        draft.chmod(write.permissions)
 
 
-def _is_directory(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+def _put(draft: Path | None, checkout: Path, path: str, backup: Path, undo: ExitStack) -> None:
+    for parent in (checkout / it for it in ancestors(path)):
+        if not is_directory(parent):
+            parent.mkdir()
+            undo.callback(parent.rmdir)
+    target = checkout / path
+    if os.path.lexists(target):
+        target.rename(backup)
+        undo.callback(backup.rename, target)
+    if draft:
+        draft.rename(target)
+        undo.callback(target.unlink)

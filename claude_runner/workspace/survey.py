@@ -67,6 +67,12 @@ def special_entries(git: Git, index: Path) -> SpecialEntries:
     return found
 
 
+def entries(git: Git, index: Path, pathspecs: list[str]) -> dict[str, bool]:
+    """Each path in the index, and whether a sparse checkout skips it."""
+    listing = git.run("ls-files", "-z", "-t", "--", *pathspecs, index=index)
+    return {line[2:]: line[0] == "S" for line in fields(listing)}
+
+
 def filtered(git: Git, index: Path, paths: list[str]) -> set[str]:
     """Those of `paths` that git would store through a program, as LFS and git-crypt do."""
     if not git.filters or not paths:

@@ -10,13 +10,15 @@ import os
 import shutil
 import stat
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from claude_runner.runs.files import Json, replace_json
-from claude_runner.workspace.git import Git, GitError, Repository, fields, zero_ended
-from claude_runner.workspace.survey import ancestors, filtered, special_entries, survey
+from claude_runner.workspace.git import Git, GitError, Repository
+from claude_runner.workspace.index import Edit, Index, is_storable, lstat
+from claude_runner.workspace.survey import ancestors, entries, filtered, special_entries, survey
 
 _MEGABYTE = 1024 * 1024
 # Files over a megabyte are stored smallest first until this much is; the rest are only watched.
@@ -44,8 +46,10 @@ class OwnFiles(NamedTuple):
 class Change(NamedTuple):
     # Paths from the repository root.
     files: list[str]
-    # Those that a patch cannot carry: filtered, too large, or inside another repository.
+    # Those that a patch cannot carry: filtered, too large, unreadable or in another repository.
     left_out: list[str]
+    # The others.
+    edits: dict[str, Edit]
 
 
 class Tracker:
@@ -53,9 +57,8 @@ class Tracker:
         self._home = home
         self._state = state
         self.root = Path(state["root"])
-        self._start, self._latest = home / "start", home / "latest"
-        self._git = Git(self.root, cancelled)
-        self._git.variables["GIT_OBJECT_DIRECTORY"] = str(home / "objects")
+        self._git = self._git_in(self.root, cancelled)
+        self._start, self._latest = (Index(self._git, home / it) for it in ("start", "latest"))
         self._own = OwnFiles(*state["own"])
         self._ignored_at_start = set(state["ignored"])
         self._nested = {
@@ -78,87 +81,94 @@ class Tracker:
         state: Json = {
             "root": str(repository.root),
             "objects": str(repository.common_dir / "objects"),
+            "index": str(repository.index_file),
+            "began": time.time(),
             "own": own,
             "ignored": [],
             # Other repositories inside this one, and where their trackers live.
             "nested": {},
             # Path to [fingerprint at the start, latest fingerprint], for what is not stored.
             "watched": {},
+            # What the last look could not read.
+            "unread": [],
             "differs": False,
         }
         tracker = cls(home, state, cancelled)
         with suppress(FileNotFoundError):
             # With its mtime, by which git knows which entries are too recent to trust.
-            shutil.copy2(repository.index_file, tracker._start)
+            shutil.copy2(repository.index_file, tracker._start.file)
         tracker._record_start()
         return tracker
 
-    def copy_for(self, root: Path, home: Path) -> "Tracker":
-        """A tracker with the same starting point, for a copy of these files at `root`."""
+    def copy_for(self, repository: Repository, home: Path) -> None:
+        """Make a tracker with the same starting point, for a copy of these files."""
         shutil.copytree(self._home, home)
-        copy = Tracker(home, {**self._state, "root": str(root), "nested": {}})
-        copy._save()
-        return copy
+        moved = {"root": str(repository.root), "index": str(repository.index_file), "nested": {}}
+        Tracker(home, self._state | moved)._save()
+
+    def start_for(self, root: Path, file: Path) -> Index:
+        """The starting point as an index at `file`, to compare the files at `root` with."""
+        index = Index(self._git_in(root), file)
+        index.git.disarm()
+        shutil.copy2(self._start.file, file)
+        return index
 
     def look(self) -> float | None:
         """When content last changed, in epoch seconds, if it has since the previous look."""
-        self._prepare_git()
+        self._git.disarm()
         differs = self._state["differs"]
-        index = self._latest if differs else self._start
-        found = survey(self._git, index, self._own.pathspecs(self.root))
-        new = [path for path in found.untracked if not self._was_ignored(path)]
-        files, repositories = self._sort_out(found.modified + new)
+        paths = self._differing(self._latest if differs else self._start)
+        files, repositories = self._sort_out(paths)
         stored, watched = self._split_by_cost(files, CHANGE_BUDGET)
+        unread_before, self._state["unread"] = self._state["unread"], []
         if stored:
-            if not differs and self._start.exists():
-                shutil.copy2(self._start, self._latest)
-            self._store(self._latest, stored)
-            self._state["differs"] = True
+            if not differs and self._start.file.exists():
+                shutil.copy2(self._start.file, self._latest.file)
+            self._state |= {"unread": self._latest.store(stored), "differs": True}
         appeared = [path for path in repositories if self._follow(path)]
         for path in watched + appeared:
             self._state["watched"].setdefault(path, [None, None])
         changed = stored + self._refresh_watched()
-        if changed:
+        if changed or unread_before:
             self._save()
         times = [self._changed_at(path) for path in changed]
-        times += [time for nested in self._present().values() if (time := nested.look())]
+        times += [at for nested in self._present().values() if (at := nested.look())]
         return max(times, default=None)
 
     def change(self, patch: IO[bytes] | None = None) -> Change:
         """The change as of the last look, written to `patch` in the form that `git apply` takes."""
-        carried: list[str] = []
-        if self._state["differs"]:
-            self._prepare_git()
-            tree = self._git.run("write-tree", "--missing-ok", index=self._start).decode().strip()
-            diff = ("diff-index", "--cached", "--no-renames", "--ignore-submodules=all", tree)
-            carried = fields(self._git.run(*diff, "-z", "--name-only", "--", index=self._latest))
-            if patch and carried:
-                form = ("--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv")
-                self._git.run(*diff, *form, "--", into=patch, index=self._latest)
         left_out = {path for path, (then, now) in self._state["watched"].items() if then != now}
+        left_out.update(self._state["unread"])
+        edits: dict[str, Edit] = {}
+        if self._state["differs"]:
+            start = self._start.tree()
+            edits = self._latest.edits_since(start)
+            if patch and edits:
+                try:
+                    self._latest.write_patch(start, left_out & edits.keys(), patch)
+                except GitError:
+                    left_out |= self._latest.without_originals(edits)
+                    self._latest.write_patch(start, left_out & edits.keys(), patch)
         present = self._present()
         left_out |= self._nested.keys() - present.keys()
         for path, nested in present.items():
             left_out |= {f"{path}/{file}" for file in nested.change().files}
-        return Change(sorted({*carried, *left_out}), sorted(left_out))
+        edits = {path: edit for path, edit in edits.items() if path not in left_out}
+        return Change(sorted({*edits, *left_out}), sorted(left_out), edits)
 
     def restart_from_latest(self) -> None:
         """Count what the patch carried as part of the start."""
         if self._state["differs"]:
-            shutil.copy2(self._latest, self._start)
+            shutil.copy2(self._latest.file, self._start.file)
             self._state["differs"] = False
             self._save()
 
     def _record_start(self) -> None:
-        self._prepare_git()
-        special = special_entries(self._git, self._start)
-        for flag, paths in (
-            ("--no-assume-unchanged", special.assumed_unchanged),
-            ("--no-skip-worktree", special.skipped),
-        ):
-            if paths:
-                self._update_index(self._start, paths, flag)
-        found = survey(self._git, self._start, self._own.pathspecs(self.root))
+        self._git.disarm()
+        special = special_entries(self._git, self._start.file)
+        self._start.update(special.assumed_unchanged, "--no-assume-unchanged")
+        self._start.update(special.skipped, "--no-skip-worktree")
+        found = survey(self._git, self._start.file, self._own.pathspecs(self.root))
         if found.staged_blobs:
             # Only the index refers to these, so the worker's `git gc` could delete them.
             feed = "".join(f"{blob}\n" for blob in found.staged_blobs).encode()
@@ -166,22 +176,39 @@ class Tracker:
             self._git.run("pack-objects", "--quiet", "--window=0", pack, feed=feed)
         files, repositories = self._sort_out(found.modified + found.untracked)
         stored, watched = self._split_by_cost(files, START_BUDGET)
-        if stored:
-            self._store(self._start, stored)
+        watched += self._start.store(stored)
         watched += [path for path in repositories + special.submodules if not self._follow(path)]
         self._state["watched"] = {path: [self._fingerprint(path)] * 2 for path in watched}
         self._state["ignored"] = [path.rstrip("/") for path in found.ignored]
         self._ignored_at_start = set(self._state["ignored"])
         self._save()
 
-    def _prepare_git(self) -> None:
+    def _git_in(self, root: Path, cancelled: threading.Event | None = None) -> Git:
+        git = Git(root, cancelled)
         escaped = self._state["objects"].replace("\\", "\\\\").replace('"', '\\"')
-        self._git.variables["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{escaped}"'
-        self._git.disarm()
+        git.variables["GIT_OBJECT_DIRECTORY"] = str(self._home / "objects")
+        git.variables["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{escaped}"'
+        return git
+
+    def _differing(self, index: Index) -> list[str]:
+        pathspecs = self._own.pathspecs(self.root)
+        found = survey(self._git, index.file, pathspecs)
+        modified, new = found.modified, found.untracked
+        live = Path(self._state["index"])
+        if live.exists() and live.stat().st_mtime >= self._state["began"]:
+            # Only the worker's index knows of a `git add --force`, or a new sparse checkout.
+            theirs = entries(self._git, live, pathspecs)
+            modified = [it for it in modified if not theirs.get(it) or lstat(self.root, it)]
+            if found.ignored:
+                added = theirs.keys() - entries(self._git, index.file, pathspecs).keys() - {*new}
+                new += [path for path in added if is_storable(self.root, path)]
+        return modified + [path for path in new if not self._was_ignored(path)]
 
     def _was_ignored(self, path: str) -> bool:
         """A `.env` stays out of the patch even if the worker stops ignoring it."""
-        return not self._ignored_at_start.isdisjoint((path, *ancestors(path)))
+        if self._ignored_at_start.isdisjoint(ancestors(path)):
+            return path in self._ignored_at_start
+        return bool(self._changed_at(path) < self._state["began"])
 
     def _sort_out(self, paths: list[str]) -> tuple[dict[str, int], list[str]]:
         """The files among `paths` that git could store, with their sizes, and the repositories."""
@@ -190,7 +217,7 @@ class Tracker:
             if path.endswith("/"):
                 repositories.append(path[:-1])
             elif path not in self._state["watched"]:
-                info = self._stat(path)
+                info = lstat(self.root, path)
                 if info is None or stat.S_ISDIR(info.st_mode):
                     files[path] = -1
                 elif not self._own.includes(info):
@@ -198,32 +225,11 @@ class Tracker:
         return files, repositories
 
     def _split_by_cost(self, sizes: dict[str, int], budget: int) -> tuple[list[str], list[str]]:
-        watched = filtered(self._git, self._start, list(sizes))
+        watched = filtered(self._git, self._start.file, list(sizes))
         for path in sorted(sizes.keys() - watched, key=sizes.__getitem__):
             if sizes[path] > _MEGABYTE and (budget := budget - sizes[path]) < 0:
                 watched.add(path)
         return [path for path in sizes if path not in watched], list(watched)
-
-    def _store(self, index: Path, paths: list[str]) -> None:
-        # Removals first and by name: a path may now lie behind a symlink, or be a directory.
-        parents = {parent for path in paths for parent in ancestors(path)}
-        links = {parent for parent in parents if os.path.islink(f"{self.root}/{parent}")}
-        gone = {
-            path
-            for path in paths
-            if (info := self._stat(path)) is None
-            or not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode))
-            or (links and not links.isdisjoint(ancestors(path)))
-        }
-        if gone:
-            self._update_index(index, list(gone), "--force-remove")
-        if present := [path for path in paths if path not in gone]:
-            self._update_index(index, present, "--add", "--remove", "--replace")
-
-    def _update_index(self, index: Path, paths: list[str], *flags: str) -> None:
-        # The threshold sends all content to one pack, not to a file each.
-        command = ("-c", "core.bigFileThreshold=1", "update-index", *flags, "-z", "--stdin")
-        self._git.run(*command, feed=zero_ended(paths), index=index)
 
     def _follow(self, path: str) -> bool:
         """Start to track the repository at `path`. False if we do already, or if it is none."""
@@ -252,7 +258,7 @@ class Tracker:
         return changed
 
     def _fingerprint(self, path: str) -> str:
-        if (info := self._stat(path)) is None:
+        if (info := lstat(self.root, path)) is None:
             return _ABSENT
         if stat.S_ISDIR(info.st_mode):
             return "filled" if os.listdir(self.root / path) else _ABSENT
@@ -261,13 +267,7 @@ class Tracker:
     def _changed_at(self, path: str) -> float:
         """A deleted file is dated by the nearest directory that is left."""
         candidates = (path, *reversed(ancestors(path)), ".")
-        return next((info.st_ctime for it in candidates if (info := self._stat(it))), 0.0)
-
-    def _stat(self, path: str) -> os.stat_result | None:
-        try:
-            return os.lstat(f"{self.root}/{path}")
-        except OSError:
-            return None
+        return next((info.st_ctime for it in candidates if (info := lstat(self.root, it))), 0.0)
 
     def _save(self) -> None:
         replace_json(self._home / "state.json", self._state)

@@ -9,15 +9,18 @@
 import json
 import os
 import shutil
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Self
 
 from claude_runner.runs import locks
+from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import replace_json
+from claude_runner.runs.status import read_stored
 from claude_runner.workspace.git import Git, GitError, Repository, fields
+from claude_runner.workspace.merging import Merge
 from claude_runner.workspace.survey import ancestors
-from claude_runner.workspace.tracker import Change, OwnFiles, Tracker
+from claude_runner.workspace.tracker import OwnFiles, Tracker
 
 # The directory under a run root that holds the homes.
 WORKTREES = ".worktrees"
@@ -51,7 +54,7 @@ class Worktree:
         try:
             copy = worktree._check_out(repository, own)
             if forked_from:
-                forked_from.tracker().copy_for(worktree.root, home / "base")
+                forked_from.tracker().copy_for(copy, home / "base")
             else:
                 Tracker.begin(copy, home / "base", OwnFiles([], []))
         except BaseException:
@@ -59,25 +62,43 @@ class Worktree:
             raise
         return worktree
 
+    @classmethod
+    def containing(cls, path: Path) -> Self | None:
+        for home in path.parents:
+            if home.parent.name == WORKTREES and (home / "worktree.json").exists():
+                return cls(home)
+        return None
+
+    def held(self) -> AbstractContextManager[int]:
+        """No run enters meanwhile, so what `runs` says stays true."""
+        return locks.holding_directory(self.home)
+
     def tracker(self) -> Tracker:
         return Tracker.open(self.home / "base")
 
-    def unapplied(self) -> Change:
+    def unapplied(self) -> list[str]:
         if not (self.root.exists() and (self.home / "base/state.json").exists()):
-            return Change([], [])
-        tracker = self.tracker()
-        tracker.look()
-        return tracker.change()
+            return []
+        merge = Merge(self.tracker(), self.source)
+        return merge.files + merge.left_out
 
     def add_run(self, run_id: str, directory: Path) -> None:
-        (self.home / "runs").mkdir(exist_ok=True)
-        (self.home / "runs" / run_id).symlink_to(directory)
+        try:
+            with self.held():
+                (self.home / "runs").mkdir(exist_ok=True)
+                (self.home / "runs" / run_id).symlink_to(directory)
+        except FileNotFoundError:
+            raise Refusal(f"the worktree {self.root} has just been removed") from None
 
     def runs(self) -> list[Path]:
         """The directories, of those that still exist, of the runs that have worked here."""
-        return [link.readlink() for link in self.home.glob("runs/*") if link.exists()]
+        return [link.readlink() for link in self.home.glob("runs/*") if _leads_to_its_run(link)]
 
     def remove(self) -> None:
+        # Go's module cache, for one, makes its directories read-only.
+        for directory, _, _ in os.walk(self.root):
+            if not os.access(directory, os.W_OK):
+                os.chmod(directory, 0o700)
         # `git worktree prune` would also drop the user's own worktrees on unmounted disks.
         with suppress(GitError, FileNotFoundError), locks.holding_directory(self.common_dir):
             Git(self.common_dir).run("worktree", "remove", "--force", "--force", str(self.root))
@@ -121,6 +142,13 @@ class Worktree:
             if os.path.dirname(path) in real:
                 with suppress(FileNotFoundError):
                     _copy(f"{git.directory}/{path}", f"{self.root}/{path}", own)
+
+
+def _leads_to_its_run(link: Path) -> bool:
+    """Another run may have the directory by now. One without a status may be just starting."""
+    with suppress(Refusal):
+        return bool(read_stored(link)["run_id"] == link.name)
+    return link.exists()
 
 
 def _copy(source: str, target: str, own: OwnFiles) -> None:

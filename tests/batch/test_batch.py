@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -50,6 +51,8 @@ def test_every_error_names_its_line_and_key_and_nothing_starts(box, batch):
         '{"id": "i", "prompt": 5}': "prompt: expected text",
         '{"id": "j", "prompt": "x", "base": "nope"}': "base: nope",
         '{"id": "k",': "not JSON",
+        "[" * 100_000: "too deep",
+        "1" * 5000: "too long",
         "[]": "expected a JSON object",
     }
     batch.file.write_text("\n".join(lines))
@@ -106,6 +109,35 @@ def test_a_sign_in_failure_halts_and_a_rerun_starts_the_rest(box, batch):
     assert batch.run("--claude-bin", working) == {"a": "finished", "b": "finished"}
 
 
+def test_one_tasks_broken_cli_does_not_hold_up_the_rest_for_ever(batch):
+    batch.write(b="true")
+    broken = '{"id": "a", "prompt": "x", "claude_bin": "/missing"}\n'
+    batch.file.write_text(broken + batch.file.read_text())
+    assert batch.run("--jobs", "1") == {"a": "cli_missing", "b": "not-started"}
+    assert batch.run("--jobs", "1") == {"a": "cli_missing", "b": "finished"}
+
+
+def test_a_task_is_what_was_checked_and_may_lose_its_files_once_it_has_run(box, batch):
+    other = box.make_repository(box.root / "other")
+    (box.root / "brief").write_text(f"echo checked >> {box.root}/started")
+    batch.write(a=f"rm {box.root}/brief")
+    with batch.file.open("a") as file:
+        file.write('{"id": "b", "prompt_file": "brief", "workspace": "other"}')
+    assert batch.run("--jobs", "1") == {"a": "finished", "b": "finished"}
+    shutil.rmtree(other)
+    assert batch.run("--model", "opus") == {"a": "finished", "b": "finished"}
+    assert batch.run("--workspace", box.root) == {"a": "changed", "b": "finished"}
+    assert batch.started() == ["a", "checked"]
+
+
+def test_tasks_that_would_see_each_others_files_are_refused(box, batch):
+    lines = ('{"id": "a", "prompt": "x"}', '{"id": "b", "prompt": "x", "worktree": true}')
+    batch.file.write_text("\n".join(lines))
+    assert "b would copy" in box.refusal(*batch.arguments, "--no-read-only")
+    batch.write(a="true")
+    assert "batch directory" in box.refusal(*batch.arguments, "--batch-dir", ".")
+
+
 def test_a_usage_limit_halts_and_a_rerun_starts_the_rest(batch):
     limited = cli.emit(cli.result("limit", is_error=True, api_error_status=429))
     batch.write(a=f"{limited}; exit", b="true")
@@ -123,9 +155,9 @@ def test_the_total_budget_counts_earlier_calls(batch):
 def test_a_directory_that_is_not_the_tasks_is_left_alone(batch):
     batch.write(a="true")
     (batch.directory / "a").mkdir(parents=True)
-    (batch.directory / "a/mine").touch()
+    (batch.directory / "a/.lock").touch()
     assert batch.run() == {"a": "refused"}
-    assert os.listdir(batch.directory / "a") == ["mine"]
+    assert os.listdir(batch.directory / "a") == [".lock"]
 
 
 def test_a_terminal_gets_a_bar_and_a_closing_table(box, batch):

@@ -1,6 +1,8 @@
 """A real scheduler and two real workers, on loopback."""
 
 import json
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -17,7 +19,8 @@ LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 @pytest.fixture
 def scheduler(box):
     file = box.root / "scheduler.json"
-    box.spawn(DASK, "scheduler", *LOOPBACK, "--port", "0", "--scheduler-file", file)
+    files = ("--scheduler-file", file, "--pid-file", box.signal_file("scheduler.pid"))
+    box.spawn(DASK, "scheduler", *LOOPBACK, "--port", "0", *files)
     return json.loads(
         until(lambda: file.exists() and file.read_text().endswith("}") and file.read_text(), 60)
     )["address"]
@@ -47,6 +50,23 @@ def test_a_worker_killed_mid_task(box, batch, scheduler):
     assert [stored(batch.directory / name)["state"] for name in "abcdef"] == ["finished"] * 6
     assert batch.started() == list("abcdef")
     assert set((box.root / "keys").read_text().split()) == {"the-workers-own"}
+
+
+@pytest.mark.parametrize("loss", ["worker", "scheduler", "worker, then Ctrl-C"])
+def test_a_cluster_that_dies_leaves_true_statuses_and_the_rest_for_later(
+    box, batch, scheduler, loss
+):
+    batch.write(a=batch.blocked(), b="true")
+    (worker,) = start_workers(box, scheduler, 1)
+    process = batch.spawn("--scheduler", scheduler, "--jobs", "1", "--json", stdout=subprocess.PIPE)
+    until(batch.started)
+    victim = box.await_pid("scheduler.pid") if loss == "scheduler" else worker.pid
+    os.kill(victim, signal.SIGKILL)
+    interrupted = loss.endswith("Ctrl-C")
+    process.send_signal(signal.SIGINT) if interrupted else batch.unblock()
+    counts = json.loads(process.communicate(timeout=90)[0])["counts"]
+    assert counts == {"interrupted" if interrupted else "finished": 1, "not-started": 1}
+    assert batch.started() == ["a"]
 
 
 def test_a_worker_that_cannot_see_the_batch_directory(box, batch, scheduler, unshare):

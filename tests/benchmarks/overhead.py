@@ -106,18 +106,24 @@ def lateness(bench):
         )
 
 
+def memory(bench):
+    sleeper = bench.spawn(*PYTHON[:2], "import time; time.sleep(60)")
+    for case, steps in (("an idle run", ()), ("a run in a silent tool", (cli.called(),))):
+        bench.stand_in(cli.INIT, *steps, cli.HANG)
+        run = bench.start("go", "--busy-timeout", "10")
+        # Past the first sample of the tool's CPU, so that the run has loaded all that it needs.
+        time.sleep(3)
+        ours = sum(it.memory_full_info().pss for it in bench.own_processes(run)) / MEGABYTE
+        theirs = psutil.Process(sleeper.pid).memory_full_info().pss / MEGABYTE
+        bench.cli("stop", run)
+        case = f"Memory of {case} (PSS, keeper and supervisor)"
+        yield Row(case, ours, "MB", theirs, "idle Python", 20, absolute=True)
+    sleeper.kill()
+
+
 def idle(bench):
     bench.stand_in(cli.INIT, cli.HANG)
-    sleeper = bench.spawn(*PYTHON[:2], "import time; time.sleep(60)")
     runs = {"small repository": bench.start()}
-    # Past the run's first moments, once it has loaded all that it needs.
-    time.sleep(3)
-    ours = sum(it.memory_full_info().pss for it in bench.own_processes(runs["small repository"]))
-    theirs = psutil.Process(sleeper.pid).memory_full_info().pss
-    sleeper.kill()
-    case = "Memory of an idle run (PSS, keeper and supervisor)"
-    yield Row(case, ours / MEGABYTE, "MB", theirs / MEGABYTE, "idle Python", 20, absolute=True)
-
     runs["50,000 files"] = bench.start("go", "--workspace", big_repository(bench))
     bench.stand_in(cli.INIT, cli.called(), cli.HANG)
     runs["in a silent tool"] = bench.start()
@@ -165,4 +171,4 @@ def listing(bench):
         )
 
 
-CASES = (instant, real, big, waking, lateness, idle, stream, listing)
+CASES = (instant, real, big, waking, lateness, memory, idle, stream, listing)

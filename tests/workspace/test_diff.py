@@ -1,6 +1,5 @@
 """workspace.diff holds just this run's change, and applies."""
 
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,49 +11,8 @@ from hypothesis import strategies as st
 from claude_runner.workspace.git import Git
 from claude_runner.workspace.tracker import OwnFiles, Tracker
 from tests import stand_in as cli
-from tests.harness import files, warnings
-
-
-def remove(path):
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        path.unlink()
-
-
-names = st.sampled_from(["a", "b", "a/b", "a/b/c", "d/e f", 'q"\n\\é', "-x", ":(glob)*", "\udcff"])
-edits = st.one_of(
-    st.tuples(
-        st.just("write"), names, st.sampled_from([b"", b"x\n", b"y\n", b"x\r\ny", b"\0\xff"])
-    ),
-    st.tuples(st.sampled_from(["remove", "chmod", "link"]), names, st.none()),
-    st.tuples(
-        st.just("git"),
-        st.none(),
-        st.sampled_from(["add -A", "commit -qam x --allow-empty", "gc -q --prune=now"]),
-    ),
-)
-
-
-def edit(box, root, action, name, detail):
-    if action == "git":
-        box.git(*detail.split(), cwd=root)
-        return
-    path = root / name
-    if action == "chmod":
-        if path.is_file() and not path.is_symlink():
-            path.chmod(0o755)
-        return
-    for parent in reversed(Path(name).parents[:-1]):
-        if (root / parent).is_symlink() or not (root / parent).is_dir():
-            remove(root / parent)
-            (root / parent).mkdir()
-    if action != "write" or path.is_symlink() or path.is_dir():
-        remove(path)
-    if action == "write":
-        path.write_bytes(detail)
-    elif action == "link":
-        path.symlink_to("d")
+from tests.harness import COMMAND, files, warnings
+from tests.workspace.edits import edit, edits
 
 
 @given(st.lists(edits, max_size=8), st.lists(edits | st.none(), max_size=8))
@@ -125,6 +83,16 @@ def test_applying_the_diff_to_the_start_gives_the_end(inside, before, during):
             "printf 'c\\r\\n' >> crlf",
             ["crlf"],
         ),
+        (
+            "printf '*.o\\ndist/\\n' > .gitignore; mkdir dist; touch dist/old",
+            "echo x | tee dist/new a.o >&2; git add -f dist/new a.o; git commit -qm x",
+            ["a.o", "dist/new"],
+        ),
+        (
+            "echo dist/ > .gitignore; mkdir dist; touch dist/old",
+            "rm .gitignore; echo x > dist/new; git add -A",
+            [".gitignore", "dist/new"],
+        ),
         ("head -c 3000000 /dev/urandom > big", "echo x >> big", ["big"]),
     ],
 )
@@ -136,6 +104,36 @@ def test_repositories_as_they_come(box, before, during, changed):
     assert (status["changed_files"], status["warnings"]) == (changed, [])
     box.git("apply", Path(status["run_dir"], "workspace.diff"), cwd=copy)
     assert files(copy) == files(box.workspace)
+
+
+def assert_the_rest_is_in_the_diff(status, left_out):
+    assert left_out in warnings(status)["diff_incomplete"]
+    diff = Path(status["run_dir"], "workspace.diff").read_text()
+    assert ("+kept" in diff, left_out in diff) == (True, False)
+
+
+def test_an_unreadable_file_costs_only_itself(box, unshare):
+    box.shell("echo x > locked-before; chmod 0 locked-before")
+    box.stand_in("echo kept > new; echo x > locked; chmod 0 locked", cli.result())
+    status = box.reply("unshare", "--user", COMMAND, "run", "--json", "--prompt", "go")
+    assert status["changed_files"] == ["locked", "new"]
+    assert_the_rest_is_in_the_diff(status, "locked")
+
+
+def test_a_file_whose_history_was_erased_costs_only_itself(box):
+    erase = (
+        "git commit -qa --amend -m x; git reflog expire --expire=now --all; git gc -q --prune=now"
+    )
+    box.stand_in(f"echo kept > new; echo x > greeting.txt; {erase}", cli.result())
+    assert_the_rest_is_in_the_diff(box.run(), "greeting.txt")
+
+
+def test_a_file_that_somebody_keeps_rewriting_does_not_cost_the_diff(box):
+    rewrite = "while :; do head -c 900000 /dev/urandom > churn; done"
+    box.spawn("timeout", "60", "sh", "-c", rewrite)
+    box.stand_in("date +%N > new", cli.result())
+    for _ in range(10):
+        assert "new" in box.run()["changed_files"]
 
 
 def test_a_subdirectory_of_a_linked_worktree(box):

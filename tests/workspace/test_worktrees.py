@@ -1,10 +1,17 @@
 import json
+import tempfile
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from claude_runner.workspace.patching import apply_change
+from claude_runner.workspace.tracker import OwnFiles
+from claude_runner.workspace.worktree import Worktree
 from tests import stand_in as cli
-from tests.harness import files, stored
+from tests.harness import COMMAND, files, stored
+from tests.workspace.edits import edit, edits
 
 
 @pytest.fixture
@@ -100,6 +107,66 @@ def test_a_conflict_changes_nothing_and_names_the_files(box, work, meanwhile, co
     done = box.cli("apply", status["run_id"])
     assert (done.returncode, files(box.workspace)) == (1, before)
     assert done.stderr.endswith(f"conflict: {conflict}\n")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_apply_merges_into_the_right_place_and_keeps_endings_and_mode(box, work, newline):
+    block, file = ["a", "b", "c", "old", "d", "e", "f"], box.workspace / "code"
+    file.write_text("\n".join(["one", *block, "two", *block, ""]), newline=newline)
+    box.shell("echo '* text=auto' > .gitattributes; git add .; git commit -qm x; chmod 600 code")
+    status = work("sed -i '13s/old/new/' code; chmod +x code")
+    file.write_text("\n".join([*"12345678", "one", *block, "two", *block, ""]), newline=newline)
+    assert box.cli("apply", status["run_id"]).stdout == "applied code\n"
+    changed = [it.replace("old", "new") for it in block]
+    expected = newline.join([*"12345678", "one", *block, "two", *changed, ""])
+    assert (file.read_bytes().decode(), file.stat().st_mode & 0o777) == (expected, 0o700)
+
+
+@given(st.lists(edits, max_size=6), st.lists(edits, max_size=6))
+@settings(max_examples=40)
+def test_apply_makes_an_untouched_checkout_like_the_worktree(inside, before, during):
+    with tempfile.TemporaryDirectory() as scratch:
+        root = inside.make_repository(Path(scratch, "root").resolve())
+        for step in before:
+            edit(inside, root, *step)
+        worktree = Worktree.create(Path(scratch, "home").resolve(), root, OwnFiles([], []))
+        for step in during:
+            edit(inside, worktree.root, *step)
+        assert apply_change(worktree, check=False, partial=False).applies
+        assert (files(root), worktree.unapplied()) == (files(worktree.root), [])
+
+
+def test_what_the_checkout_already_has_is_applied(box, work):
+    first = work("echo one > a; echo one > greeting.txt")
+    fork = work("echo fork > b", "--fork", after=first)
+    box.cli("apply", fork["run_id"])
+    assert prune(box, "--dry-run")["kept"] == []
+    assert box.cli("apply", first["run_id"]).stdout == "nothing new\n"
+
+
+def test_a_write_that_fails_is_undone_and_prune_removes_read_only_directories(box, work, unshare):
+    status = work("echo x | tee a greeting.txt; mkdir new z; touch new/b z/c; chmod 500 new")
+    box.shell("mkdir z; chmod 500 z")
+    before, without_privilege = files(box.workspace), ("unshare", "--user", COMMAND)
+    done = box.call(*without_privilege, "apply", status["run_id"])
+    assert (done.returncode, files(box.workspace)) == (2, before)
+    assert sorted(it.name for it in box.workspace.iterdir()) == [".git", "greeting.txt", "z"]
+    assert "z/c" in done.stderr
+    box.call(*without_privilege, "prune", "--older-than", "0", "--force")
+    assert not Path(status["workspace"]).exists()
+
+
+def test_a_sparse_checkout_in_the_worktree_deletes_nothing(box, work):
+    box.shell("mkdir in out; touch in/a out/b; git add .; git commit -qm x")
+    status = work("git sparse-checkout set in; echo x > in/a")
+    assert box.cli("apply", status["run_id"]).stdout == "applied in/a\n"
+
+
+def test_prune_keeps_a_worktree_that_a_run_was_pointed_at(box, work):
+    first = work("true")
+    box.start("sleep 60", "--workspace", first["workspace"])
+    prune(box, "--force")
+    assert worktrees(box) == 1
 
 
 def test_apply_refuses_a_live_run_and_one_without_a_worktree(box, work):
