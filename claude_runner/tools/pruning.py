@@ -15,6 +15,7 @@ from claude_runner.runs.files import Json, some_of
 from claude_runner.runs.listing import Listing
 from claude_runner.runs.status import age, is_live
 from claude_runner.workspace.git import GitError
+from claude_runner.workspace.patching import unapplied
 from claude_runner.workspace.worktree import WORKTREES, Worktree
 
 # A worktree that no run has entered yet may be one that is still being made.
@@ -73,7 +74,7 @@ def _prune_worktree(home: Path, going: list[Path], force: bool, dry_run: bool) -
         with worktree.held():
             if not set(worktree.runs()) <= set(going):
                 return None
-            if not force and (files := worktree.unapplied()):
+            if not force and (files := unapplied(worktree)):
                 advice = "apply it, or use --force"
                 return Decision(str(worktree.root), f"unapplied work in {some_of(files)}; {advice}")
             if not dry_run:

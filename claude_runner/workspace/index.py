@@ -69,15 +69,12 @@ class Index:
         unread = {path for path in present if _is_forbidden(f"{root}/{path}")}
         failures: list[str] = []
         while True:
+            present = [path for path in present if path not in unread]
             try:
-                self.update(
-                    [it for it in present if it not in unread], "--add", "--remove", "--replace"
-                )
+                self.update(present, "--add", "--remove", "--replace")
                 return sorted(unread)
             except GitError as error:
-                named = [
-                    it for it in present if f"'{it}'" in error.stderr or f" {it}\n" in error.stderr
-                ]
+                named = [path for path in present if _names(error.stderr, path)]
                 if not named or len(failures) >= _MOST_TRIES:
                     raise
                 failures += named
@@ -113,6 +110,10 @@ class Index:
     def _diff(self, tree: str, *arguments: str, into: IO[bytes] | None = None) -> bytes:
         command = ("diff-index", "--cached", "--no-renames", "--ignore-submodules=all", tree)
         return self.git.run(*command, *arguments, into=into, index=self.file)
+
+
+def _names(complaint: str, path: str) -> bool:
+    return f"'{path}'" in complaint or f" {path}\n" in complaint
 
 
 def _is_forbidden(path: str) -> bool:

@@ -23,6 +23,13 @@ class Application(NamedTuple):
     left_out: list[str]
 
 
+def unapplied(worktree: Worktree) -> list[str]:
+    if not worktree.is_whole():
+        return []
+    merge = Merge(worktree.tracker(), worktree.source)
+    return merge.files + merge.left_out
+
+
 def apply_change(worktree: Worktree, *, check: bool, partial: bool) -> Application:
     # One at a time per repository, or a second change could land between our merge and our write.
     with locks.holding_directory(worktree.common_dir):

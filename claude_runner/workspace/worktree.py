@@ -18,7 +18,6 @@ from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import replace_json
 from claude_runner.runs.status import read_stored
 from claude_runner.workspace.git import Git, GitError, Repository, fields
-from claude_runner.workspace.merging import Merge
 from claude_runner.workspace.survey import ancestors
 from claude_runner.workspace.tracker import OwnFiles, Tracker
 
@@ -76,11 +75,8 @@ class Worktree:
     def tracker(self) -> Tracker:
         return Tracker.open(self.home / "base")
 
-    def unapplied(self) -> list[str]:
-        if not (self.root.exists() and (self.home / "base/state.json").exists()):
-            return []
-        merge = Merge(self.tracker(), self.source)
-        return merge.files + merge.left_out
+    def is_whole(self) -> bool:
+        return self.root.exists() and (self.home / "base/state.json").exists()
 
     def add_run(self, run_id: str, directory: Path) -> None:
         try:

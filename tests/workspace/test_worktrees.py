@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_runner.workspace.patching import apply_change
+from claude_runner.workspace.patching import apply_change, unapplied
 from claude_runner.workspace.tracker import OwnFiles
 from claude_runner.workspace.worktree import Worktree
 from tests import stand_in as cli
@@ -133,7 +133,7 @@ def test_apply_makes_an_untouched_checkout_like_the_worktree(inside, before, dur
         for step in during:
             edit(inside, worktree.root, *step)
         assert apply_change(worktree, check=False, partial=False).applies
-        assert (files(root), worktree.unapplied()) == (files(worktree.root), [])
+        assert (files(root), unapplied(worktree)) == (files(worktree.root), [])
 
 
 def test_what_the_checkout_already_has_is_applied(box, work):
