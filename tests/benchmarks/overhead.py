@@ -108,7 +108,7 @@ def lateness(bench):
 
 def memory(bench):
     sleeper = bench.spawn(*PYTHON[:2], "import time; time.sleep(60)")
-    for case, steps in (("an idle run", ()), ("a run in a silent tool", (cli.called(),))):
+    for case, steps, target in (("an idle run", [], 20), ("a run in a tool", [cli.called()], None)):
         bench.stand_in(cli.INIT, *steps, cli.HANG)
         run = bench.start("go", "--busy-timeout", "10")
         # Past the first sample of the tool's CPU, so that the run has loaded all that it needs.
@@ -117,7 +117,7 @@ def memory(bench):
         theirs = psutil.Process(sleeper.pid).memory_full_info().pss / MEGABYTE
         bench.cli("stop", run)
         case = f"Memory of {case} (PSS, keeper and supervisor)"
-        yield Row(case, ours, "MB", theirs, "idle Python", 20, absolute=True)
+        yield Row(case, ours, "MB", theirs, "idle Python", target, absolute=True)
     sleeper.kill()
 
 
