@@ -47,15 +47,19 @@ def recorded(task: Task, batch_dir: Path) -> Outcome | None:
         # The status first: once that is terminal, the mark can no longer appear.
         if not is_live(status) and not directory.prompt_sent.exists():
             return None
-        ran = directory.read_record().get("batch") or {}
+        record = directory.read_record()
     except Refusal as refusal:
         if not directory.prompt_sent.exists():
             return None
         return Outcome(task.id, "refused", None, str(refusal))
     outcome = Outcome.of(task, status)
-    if ran.get("fingerprint") == task.fingerprint:
+    if (record.get("batch") or {}).get("fingerprint") == task.fingerprint:
         return outcome
-    message = f"The task has changed since it ran ({status['state']}); give it a new id to run it."
+    workspace = record["options"]["workspace"]
+    where = f" in another workspace, {workspace}" * (workspace != task.options["workspace"])
+    message = (
+        f"The task has changed since it ran{where} ({status['state']}); a new id runs it anew."
+    )
     return outcome._replace(state="changed", reason=None, message=message, exit_code=None)
 
 

@@ -193,6 +193,7 @@ def _result(row: Json) -> ev.Result:
         errors=" ".join(map(text, _sequence(row.get("errors")))),
         api_status=_whole(row.get("api_error_status")),
         num_turns=_whole(row.get("num_turns")),
+        local_command=text(row.get("local_command")),
         structured_output=row.get("structured_output"),
         denials=[it for it in _sequence(row.get("permission_denials")) if isinstance(it, dict)],
         subagents_killed=bool(_number(killed.get("system"))),

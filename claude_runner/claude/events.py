@@ -126,6 +126,8 @@ class Result(NamedTuple):
     errors: str
     api_status: int | None
     num_turns: int | None
+    # A slash command that the CLI ran by itself, such as `compact`.
+    local_command: str
     structured_output: Any
     denials: list[Json]
     subagents_killed: bool
@@ -137,7 +139,7 @@ class Result(NamedTuple):
     @property
     def is_real(self) -> bool:
         """A resumed session may open with an empty success that answers nothing."""
-        answered = self.text or self.structured_output is not None
+        answered = self.text or self.local_command or self.structured_output is not None
         return bool(self.is_error or answered or self.num_turns != 0)
 
 

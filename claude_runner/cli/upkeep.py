@@ -16,8 +16,10 @@ def apply_command(arguments: list[str]) -> int:
     parser = run_parser("apply", "RUN [options]", '"$RUN" --check', 1)
     parser.add_switch("--check", "only say whether it would apply")
     parser.add_switch("--partial", "go ahead without the files that a patch cannot carry")
+    parser.add_switch("--again", "also what was applied before, should you have undone it")
     parsed = parser.parse(arguments)
-    result = apply_run(named_runs(parsed)[0].directory, check=parsed.check, partial=parsed.partial)
+    run = named_runs(parsed)[0].directory
+    result = apply_run(run, check=parsed.check, partial=parsed.partial, again=parsed.again)
     left_out = some_of(result.left_out, _MOST_NAMES)
     if parsed.json:
         console.out_json(result._asdict())

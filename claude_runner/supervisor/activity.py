@@ -181,6 +181,9 @@ class Activity:
             if call.name == "ScheduleWakeup" and not result.failed:
                 self.wakes_at = result.wakes_at and result.wakes_at + epoch_to_clock
                 self.means_to_go_on = self.wakes_at is not None
+            elif call.name == "CronDelete":
+                # It may have cancelled the wake-up or another job, so Claude may exit or sleep.
+                self.means_to_go_on = False
         if self.tasks:
             for key, task in tuple(self.tasks.items()):
                 if task.tool_use_id == result.id and not task.in_background:

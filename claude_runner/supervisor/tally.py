@@ -41,7 +41,7 @@ class Tally:
     @property
     def result_is_held_back(self) -> bool:
         """While subagents work, the CLI withholds results, and prints them after later turns."""
-        text = self.result.text if self.result else ""
+        text = self.result.text if self.result and self.structured_output is None else ""
         return bool(text) and text != self.text and hash(text) in self._earlier_texts
 
     def feed(self, event: ev.Event) -> None:

@@ -11,7 +11,7 @@ from claude_runner.workspace.patching import Application, apply_change
 from claude_runner.workspace.worktree import Worktree
 
 
-def apply_run(run: Path, *, check: bool, partial: bool) -> Application:
+def apply_run(run: Path, *, check: bool, partial: bool, again: bool) -> Application:
     home = RunDirectory(run).read_record()["worktree"]
     if not home:
         raise Refusal(f"{run} had no --worktree, so its change is in the workspace already")
@@ -23,6 +23,6 @@ def apply_run(run: Path, *, check: bool, partial: bool) -> Application:
                 outlived = status["state"] == "lost" and locks.is_held(RunDirectory(other).events)
                 if is_live(status) or outlived:
                     raise Refusal(f"{other} is still working in the worktree; wait or stop it")
-            return apply_change(worktree, check=check, partial=partial)
+            return apply_change(worktree, check=check, partial=partial, again=again)
     except (GitError, OSError) as error:
         raise Refusal(f"cannot apply the worktree in {home}: {error}") from None

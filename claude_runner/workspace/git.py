@@ -27,6 +27,7 @@ _NO_PROGRAMS = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
 _OUR_OWN_USE = {
     "protocol.allow": "never",
     "core.splitIndex": "false",
+    "index.sparse": "false",
     "core.untrackedCache": "false",
     "core.ignoreStat": "false",
     "core.trustctime": "true",

@@ -1,7 +1,9 @@
 """A private git index: a snapshot of a directory's files that leaves the repository alone."""
 
+import io
 import os
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -104,8 +106,13 @@ class Index:
         answers = self.git.run("cat-file", "--batch-check", feed=feed).splitlines()
         return {path for path, it in zip(blobs, answers, strict=True) if it.endswith(b"missing")}
 
-    def content(self, version: Version) -> bytes:
-        return self.git.run("cat-file", "blob", version.blob)
+    def contents(self, versions: Sequence[Version]) -> list[bytes]:
+        feed = "".join(f"{version.blob}\n" for version in versions).encode()
+        output = io.BytesIO(self.git.run("cat-file", "--batch=%(objectsize)", feed=feed))
+        try:
+            return [output.read(int(output.readline()) + 1)[:-1] for _ in versions]
+        except ValueError:
+            raise GitError("an earlier version is missing") from None
 
     def _diff(self, tree: str, *arguments: str, into: IO[bytes] | None = None) -> bytes:
         command = ("diff-index", "--cached", "--no-renames", "--ignore-submodules=all", tree)

@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from claude_runner.workspace.baseline import Baseline
 from claude_runner.workspace.git import GitError
 from claude_runner.workspace.index import Edit, Index, Version
-from claude_runner.workspace.survey import ancestors
-from claude_runner.workspace.tracker import Tracker
+from claude_runner.workspace.survey import ancestors, entries
 
 
 class Write(NamedTuple):
@@ -24,17 +24,17 @@ class Write(NamedTuple):
 
 
 class Merge:
-    def __init__(self, tracker: Tracker, checkout: Path) -> None:
-        self.worktree, self.checkout = tracker.root, checkout
+    def __init__(self, baseline: Baseline, checkout: Path) -> None:
+        self.worktree, self.checkout = baseline.root, checkout
         self.writes: dict[str, Write] = {}
         self.removals: set[str] = set()
         self.conflicts: set[str] = set()
-        tracker.look()
-        change = tracker.change()
+        baseline.look()
+        change = baseline.change()
         self.left_out = [path for path in change.left_out if not self._was_copied(path)]
         if change.edits:
             with tempfile.TemporaryDirectory() as scratch:
-                self._compare(tracker, change.edits, Path(scratch))
+                self._compare(baseline, change.edits, Path(scratch))
             self.conflicts.update(filter(self._is_obstructed, self.writes))
 
     @property
@@ -42,16 +42,25 @@ class Merge:
         """Those of the change that the checkout does not have yet, but for the ones left out."""
         return sorted({*self.writes, *self.removals, *self.conflicts})
 
-    def _compare(self, tracker: Tracker, edits: dict[str, Edit], scratch: Path) -> None:
-        index = tracker.start_for(self.checkout, scratch / "index")
+    def _compare(self, baseline: Baseline, edits: dict[str, Edit], scratch: Path) -> None:
+        index = baseline.start_for(self.checkout, scratch / "index")
         start = index.tree()
+        known = [path for path, edit in edits.items() if edit.before.exists]
+        index.update(known, "--no-skip-worktree")
+        is_skipped = entries(index.git, None, [])
         self.conflicts.update(index.store(list(edits)))
         meanwhile = index.edits_since(start)
         for path, (base, theirs) in edits.items():
             ours = meanwhile[path].after if path in meanwhile else base
             if ours == theirs or path in self.conflicts:
                 continue
-            if ours.is_file and theirs.is_file and base.is_file:
+            if is_skipped.get(path) and not ours.exists:
+                # Outside a sparse checkout, only git's index could say that a file is deleted.
+                if theirs.exists:
+                    self.writes[path] = Write()
+                else:
+                    self.conflicts.add(path)
+            elif ours.is_file and theirs.is_file and base.is_file:
                 self._merge_file(path, index, (ours, base, theirs), scratch)
             elif ours != base:
                 self.conflicts.add(path)
@@ -103,15 +112,18 @@ def _merged_text(
     """Merged as git stores it, then given the file's own line endings. None on a conflict."""
     sides = [scratch / name for name in ("ours", "base", "theirs")]
     try:
-        for side, version in zip(sides, versions, strict=True):
-            side.write_bytes(index.content(version))
+        contents = index.contents(versions)
+        for side, content in zip(sides, contents, strict=True):
+            side.write_bytes(content)
         merged = index.git.run("merge-file", "--stdout", *map(str, sides))
     except GitError:
         return None
-    for newline in (b"\n", b"\r\n"):
-        if sides[0].read_bytes().replace(b"\n", newline) == present:
-            return merged.replace(b"\n", newline)
-    return None
+    if present == contents[0]:
+        return merged
+    if present.replace(b"\r\n", b"\n") != contents[0]:
+        return None
+    is_mostly_crlf = 2 * present.count(b"\r\n") > present.count(b"\n")
+    return merged.replace(b"\n", b"\r\n") if is_mostly_crlf else merged
 
 
 def is_directory(path: Path) -> bool:

@@ -26,21 +26,23 @@ class Application(NamedTuple):
 def unapplied(worktree: Worktree) -> list[str]:
     if not worktree.is_whole():
         return []
-    merge = Merge(worktree.tracker(), worktree.source)
+    merge = Merge(worktree.baseline(), worktree.source)
     return merge.files + merge.left_out
 
 
-def apply_change(worktree: Worktree, *, check: bool, partial: bool) -> Application:
+def apply_change(worktree: Worktree, *, check: bool, partial: bool, again: bool) -> Application:
     # One at a time per repository, or a second change could land between our merge and our write.
     with locks.holding_directory(worktree.common_dir):
-        tracker = worktree.tracker()
-        merge = Merge(tracker, worktree.source)
+        baseline = worktree.baseline()
+        if again:
+            baseline.rewind()
+        merge = Merge(baseline, worktree.source)
         applies = not merge.conflicts and (partial or not merge.left_out)
         if applies and not check:
             with _uninterrupted():
                 if merge.files:
                     _carry_out(merge)
-                tracker.restart_from_latest()
+                baseline.note_applied()
     return Application(applies, merge.files, sorted(merge.conflicts), merge.left_out)
 
 

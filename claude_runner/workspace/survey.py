@@ -67,7 +67,7 @@ def special_entries(git: Git, index: Path) -> SpecialEntries:
     return found
 
 
-def entries(git: Git, index: Path, pathspecs: list[str]) -> dict[str, bool]:
+def entries(git: Git, index: Path | None, pathspecs: list[str]) -> dict[str, bool]:
     """Each path in the index, and whether a sparse checkout skips it."""
     listing = git.run("ls-files", "-z", "-t", "--", *pathspecs, index=index)
     return {line[2:]: line[0] == "S" for line in fields(listing)}

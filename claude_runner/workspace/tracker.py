@@ -100,35 +100,15 @@ class Tracker:
         tracker._record_start()
         return tracker
 
-    def copy_for(self, repository: Repository, home: Path) -> None:
-        """Make a tracker with the same starting point, for a copy of these files."""
-        shutil.copytree(self._home, home)
-        moved = {"root": str(repository.root), "index": str(repository.index_file), "nested": {}}
-        Tracker(home, self._state | moved)._save()
-
-    def start_for(self, root: Path, file: Path) -> Index:
-        """The starting point as an index at `file`, to compare the files at `root` with."""
-        index = Index(self._git_in(root), file)
-        index.git.disarm()
-        shutil.copy2(self._start.file, file)
-        return index
-
     def look(self) -> float | None:
         """When content last changed, in epoch seconds, if it has since the previous look."""
         self._git.disarm()
-        differs = self._state["differs"]
-        paths = self._differing(self._latest if differs else self._start)
-        files, repositories = self._sort_out(paths)
-        stored, watched = self._split_by_cost(files, CHANGE_BUDGET)
-        unread_before, self._state["unread"] = self._state["unread"], []
-        if stored:
-            if not differs and self._start.file.exists():
-                shutil.copy2(self._start.file, self._latest.file)
-            self._state |= {"unread": self._latest.store(stored), "differs": True}
-        appeared = [path for path in repositories if self._follow(path)]
-        for path in watched + appeared:
-            self._state["watched"].setdefault(path, [None, None])
-        changed = stored + self._refresh_watched()
+        unread_before = self._state["unread"]
+        changed = self._take_in()
+        if not all(lstat(self.root, path) for path in changed):
+            # With core.ignoreCase, git hides `A` for as long as the index has `a`.
+            changed += self._take_in()
+        changed += self._refresh_watched()
         if changed or unread_before:
             self._save()
         times = [self._changed_at(path) for path in changed]
@@ -155,13 +135,6 @@ class Tracker:
             left_out |= {f"{path}/{file}" for file in nested.change().files}
         edits = {path: edit for path, edit in edits.items() if path not in left_out}
         return Change(sorted({*edits, *left_out}), sorted(left_out), edits)
-
-    def restart_from_latest(self) -> None:
-        """Count what the patch carried as part of the start."""
-        if self._state["differs"]:
-            shutil.copy2(self._latest.file, self._start.file)
-            self._state["differs"] = False
-            self._save()
 
     def _record_start(self) -> None:
         self._git.disarm()
@@ -190,18 +163,41 @@ class Tracker:
         git.variables["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{escaped}"'
         return git
 
-    def _differing(self, index: Index) -> list[str]:
-        pathspecs = self._own.pathspecs(self.root)
-        found = survey(self._git, index.file, pathspecs)
-        modified, new = found.modified, found.untracked
-        live = Path(self._state["index"])
+    def _take_in(self) -> list[str]:
+        """Bring the latest snapshot up to date. Returns the paths that it needed."""
+        files, repositories = self._sort_out(self._differing())
+        stored, watched = self._split_by_cost(files, CHANGE_BUDGET)
+        if stored:
+            self._diverge()
+        self._state["unread"] = self._latest.store(stored)
+        for path in watched + [path for path in repositories if self._follow(path)]:
+            self._state["watched"].setdefault(path, [None, None])
+        return stored
+
+    def _diverge(self) -> None:
+        """Until something changes, the start serves as the latest snapshot too."""
+        if not self._state["differs"] and self._start.file.exists():
+            shutil.copy2(self._start.file, self._latest.file)
+        self._state["differs"] = True
+
+    def _differing(self) -> list[str]:
+        index = self._latest if self._state["differs"] else self._start
+        pathspecs, live = self._own.pathspecs(self.root), Path(self._state["index"])
+        ours: dict[str, bool] = {}
+        theirs: dict[str, bool] = {}
+        # Only the worker's index knows of a `git add --force`, or a change to a sparse checkout.
         if live.exists() and live.stat().st_mtime >= self._state["began"]:
-            # Only the worker's index knows of a `git add --force`, or a new sparse checkout.
-            theirs = entries(self._git, live, pathspecs)
-            modified = [it for it in modified if not theirs.get(it) or lstat(self.root, it)]
-            if found.ignored:
-                added = theirs.keys() - entries(self._git, index.file, pathspecs).keys() - {*new}
-                new += [path for path in added if is_storable(self.root, path)]
+            ours, theirs = (entries(self._git, it, pathspecs) for it in (index.file, live))
+            checked_out = [
+                path for path, skipped in ours.items() if skipped and not theirs.get(path)
+            ]
+            index.update(checked_out, "--no-skip-worktree")
+        found = survey(self._git, index.file, pathspecs)
+        modified = [it for it in found.modified if not theirs.get(it) or lstat(self.root, it)]
+        new = found.untracked
+        if found.ignored:
+            added = theirs.keys() - ours.keys() - {*new}
+            new += [path for path in added if is_storable(self.root, path)]
         return modified + [path for path in new if not self._was_ignored(path)]
 
     def _was_ignored(self, path: str) -> bool:

@@ -2,7 +2,7 @@
 
 <home>/<repository name>/   the worktree
 <home>/worktree.json        where it came from
-<home>/base/                a tracker whose start is what the source already has
+<home>/base/                its baseline
 <home>/runs/                a link to each run that has worked here
 """
 
@@ -17,9 +17,10 @@ from claude_runner.runs import locks
 from claude_runner.runs.errors import Refusal
 from claude_runner.runs.files import replace_json
 from claude_runner.runs.status import read_stored
+from claude_runner.workspace.baseline import Baseline
 from claude_runner.workspace.git import Git, GitError, Repository, fields
 from claude_runner.workspace.survey import ancestors
-from claude_runner.workspace.tracker import OwnFiles, Tracker
+from claude_runner.workspace.tracker import OwnFiles
 
 # The directory under a run root that holds the homes.
 WORKTREES = ".worktrees"
@@ -51,11 +52,14 @@ class Worktree:
         replace_json(home / "worktree.json", origin)
         worktree = cls(home)
         try:
-            copy = worktree._check_out(repository, own)
             if forked_from:
-                forked_from.tracker().copy_for(copy, home / "base")
+                with forked_from.held():
+                    shared = forked_from.baseline()
+                    copy = worktree._check_out(repository, own, shared.prepare_fork())
+                    shared.copy_for(copy, home / "base")
             else:
-                Tracker.begin(copy, home / "base", OwnFiles([], []))
+                copy = worktree._check_out(repository, own, set())
+                Baseline.begin(copy, home / "base", OwnFiles([], [])).keep_origin()
         except BaseException:
             worktree.remove()
             raise
@@ -72,8 +76,8 @@ class Worktree:
         """No run enters meanwhile, so what `runs` says stays true."""
         return locks.holding_directory(self.home)
 
-    def tracker(self) -> Tracker:
-        return Tracker.open(self.home / "base")
+    def baseline(self) -> Baseline:
+        return Baseline.open(self.home / "base")
 
     def is_whole(self) -> bool:
         return self.root.exists() and (self.home / "base/state.json").exists()
@@ -100,7 +104,7 @@ class Worktree:
             Git(self.common_dir).run("worktree", "remove", "--force", "--force", str(self.root))
         shutil.rmtree(self.home)
 
-    def _check_out(self, repository: Repository, own: OwnFiles) -> Repository:
+    def _check_out(self, repository: Repository, own: OwnFiles, more: set[str]) -> Repository:
         git = Git(repository.root)
         if not git.commit_of("HEAD"):
             raise GitError("the repository has no commit yet")
@@ -108,7 +112,7 @@ class Worktree:
         with locks.holding_directory(repository.common_dir):
             git.run("worktree", "add", "--detach", "--no-checkout", str(self.root), "HEAD")
         git.disarm()
-        self._copy_files(git, own)
+        self._copy_files(git, own, more)
         self.workspace.mkdir(parents=True, exist_ok=True)
         inside = Git(self.root)
         copy = inside.locate()
@@ -120,13 +124,13 @@ class Worktree:
         inside.run("update-index", "-q", "--unmerged", "--refresh", accept=(0, 1))
         return copy
 
-    def _copy_files(self, git: Git, own: OwnFiles) -> None:
+    def _copy_files(self, git: Git, own: OwnFiles, more: set[str]) -> None:
         """Copying, not checking out, keeps line endings and filtered files exactly as they are."""
         listing = git.run(
             *("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate"),
             *("--", *own.pathspecs(git.directory)),
         )
-        paths = [path for path in fields(listing) if not path.endswith("/")]
+        paths = [path for path in more.union(fields(listing)) if not path.endswith("/")]
         # What the index lists under a directory that is now a file or a link is gone.
         real = {""}
         for parent in sorted({parent for path in paths for parent in ancestors(path)}):

@@ -108,7 +108,10 @@ def lateness(bench):
 
 def memory(bench):
     sleeper = bench.spawn(*PYTHON[:2], "import time; time.sleep(60)")
-    for case, steps, target in (("an idle run", [], 20), ("a run in a tool", [cli.called()], None)):
+    for state, steps, target in (
+        ("an idle run", [], 20),
+        ("a run in a tool", [cli.called()], None),
+    ):
         bench.stand_in(cli.INIT, *steps, cli.HANG)
         run = bench.start("go", "--busy-timeout", "10")
         # Past the first sample of the tool's CPU, so that the run has loaded all that it needs.
@@ -116,7 +119,7 @@ def memory(bench):
         ours = sum(it.memory_full_info().pss for it in bench.own_processes(run)) / MEGABYTE
         theirs = psutil.Process(sleeper.pid).memory_full_info().pss / MEGABYTE
         bench.cli("stop", run)
-        case = f"Memory of {case} (PSS, keeper and supervisor)"
+        case = f"Memory of {state} (PSS, keeper and supervisor)"
         yield Row(case, ours, "MB", theirs, "idle Python", target, absolute=True)
     sleeper.kill()
 

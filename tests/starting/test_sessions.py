@@ -98,3 +98,7 @@ def test_a_session_inherits_nothing_from_another_run_in_its_old_directory(box):
     box.run("go", "--run-dir", "../run", "--permission-mode", "acceptEdits")
     again = box.run("go", "--session", review["session_id"], mode="resume")
     assert (again["parent_run"], "--restricted" in command_of(again)) == (None, True)
+
+
+def test_a_slash_command_that_says_nothing_has_finished(box):
+    assert box.resume(box.run(), "/compact")["state"] == "finished"

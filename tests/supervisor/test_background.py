@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.harness import SHELL_ALLOWED, stored, until, verdict
 pytestmark = pytest.mark.portable
 
 ALLOWED = (*SHELL_ALLOWED, "--allowed-tools", "Workflow,ScheduleWakeup")
+WAKE_UP = use("ScheduleWakeup", delaySeconds=60, reason="CI", prompt="p", noop=False)
 WORKFLOW = use(
     "Workflow", script='export const meta = {name: "w", description: "d"}\nawait agent("the part")'
 )
@@ -31,7 +33,7 @@ def test_a_workflow_is_busy_and_its_subagents_reports_are_kept(box, api):
     ("call", "reason"),
     [
         (WORKFLOW, "background_work_killed"),
-        (use("ScheduleWakeup", delaySeconds=60, reason="CI", prompt="p", noop=False), "no_result"),
+        (WAKE_UP, "no_result"),
     ],
 )
 def test_an_interim_answer_is_not_finished_when_somebody_interrupts_claude(box, api, call, reason):
@@ -57,3 +59,12 @@ def test_a_subagent_that_a_stop_hook_sends_back_is_still_at_work(box, api):
     status = box.run(prompt, *ALLOWED, "--report-timeout", "1.5", *flags)
     assert (status["state"], status["result"]) == ("finished", "All done.")
     assert Path(status["run_dir"], status["children"][0]["report"]).read_text() == "The report."
+
+
+def test_a_wake_up_that_claude_cancels_is_not_owed(box, api):
+    def cancel(request):
+        return use("CronDelete", id=re.search(r"\b[0-9a-f]{8}\b", str(request["messages"][-1]))[0])
+
+    prompt = api.script("think again", WAKE_UP, use("CronList"), cancel, say("Done."))
+    status = box.run(prompt, *ALLOWED, "--timeout", "30")
+    assert (status["state"], status["tools_failed"]) == ("finished", 0)

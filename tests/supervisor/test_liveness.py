@@ -64,6 +64,7 @@ def after(rows):
         ([RETRY, cli.stream("message_start")], "active", 330),
         (SLEEP, "busy", 1300),
         ([*SLEEP, cli.called(name="ScheduleWakeup"), cli.returned(), cli.result()], "active", 30),
+        ([*SLEEP, cli.called(name="CronDelete"), cli.returned(), cli.result()], "busy", 1300),
         ([cli.REQUESTING], "active", 330),
         ([cli.task_started(), cli.task_ended()], "report-pending", 90),
         ([cli.task_started(), cli.called(), cli.task_ended()], "busy", 900),

@@ -132,7 +132,7 @@ def test_apply_makes_an_untouched_checkout_like_the_worktree(inside, before, dur
         worktree = Worktree.create(Path(scratch, "home").resolve(), root, OwnFiles([], []))
         for step in during:
             edit(inside, worktree.root, *step)
-        assert apply_change(worktree, check=False, partial=False).applies
+        assert apply_change(worktree, check=False, partial=False, again=False).applies
         assert (files(root), unapplied(worktree)) == (files(worktree.root), [])
 
 
@@ -142,6 +142,56 @@ def test_what_the_checkout_already_has_is_applied(box, work):
     box.cli("apply", fork["run_id"])
     assert prune(box, "--dry-run")["kept"] == []
     assert box.cli("apply", first["run_id"]).stdout == "nothing new\n"
+
+
+def test_a_fork_does_not_delete_a_file_that_has_become_ignored(box, work):
+    (box.workspace / ".env").write_text("mine")
+    fork = work("true", "--fork", after=work("echo .env > .gitignore"))
+    assert box.cli("apply", fork["run_id"]).stdout == "applied .gitignore\n"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_run_and_its_fork_apply_in_either_order(box, work, order):
+    before = files(box.workspace)
+    first = work("echo one > a; echo bad > greeting.txt")
+    fork = work("echo two >> a; git checkout greeting.txt", "--fork", after=first)
+    for status in [first, fork][::order]:
+        assert box.cli("apply", status["run_id"]).returncode == 0
+    assert files(box.workspace) == before | {"a": (b"one\ntwo\n", False)}
+    assert prune(box)["kept"] == []
+
+
+def test_an_apply_that_was_undone_can_be_made_again(box, work):
+    run = work("echo new > greeting.txt")["run_id"]
+    box.shell(f"claude-runner apply {run}; git checkout .")
+    assert box.cli("apply", run).stdout == "nothing new\n"
+    assert box.cli("apply", run, "--again").stdout == "applied greeting.txt\n"
+
+
+def test_a_repository_with_no_files_and_no_index(box, work):
+    box.shell("git rm -q greeting.txt; git commit -qm x; rm .git/index")
+    assert box.cli("apply", work("echo a > a")["run_id"]).stdout == "applied a\n"
+
+
+def test_a_rename_that_changes_only_the_case(box, work):
+    box.git("config", "core.ignorecase", "true")
+    status = work("mv greeting.txt Greeting.txt")
+    box.cli("apply", status["run_id"])
+    assert list(files(box.workspace)) == ["Greeting.txt"]
+
+
+@pytest.mark.parametrize("meanwhile", ["true", "git sparse-checkout disable"])
+@pytest.mark.parametrize("kind", ["--sparse-index", "--no-sparse-index"])
+def test_edits_beyond_a_sparse_checkout_are_applied(box, work, kind, meanwhile):
+    box.shell(
+        "mkdir in out; echo x | tee in/a out/b out/c; git add .; git commit -qm x;"
+        f"git sparse-checkout set {kind} in"
+    )
+    status = work("git sparse-checkout disable; echo y >> out/b; git commit -qam y")
+    box.shell(meanwhile)
+    assert status["changed_files"] == ["out/b"]
+    assert box.cli("apply", status["run_id"]).stdout == "applied out/b\n"
+    assert (box.workspace / "out/b").read_text() == "x\ny\n"
 
 
 def test_a_write_that_fails_is_undone_and_prune_removes_read_only_directories(box, work, unshare):
