@@ -52,14 +52,14 @@ class Merge:
         meanwhile = index.edits_since(start)
         for path, (base, theirs) in edits.items():
             ours = meanwhile[path].after if path in meanwhile else base
-            if ours == theirs or path in self.conflicts:
-                continue
             if is_skipped.get(path) and not ours.exists:
                 # Outside a sparse checkout, only git's index could say that a file is deleted.
                 if theirs.exists:
                     self.writes[path] = Write()
                 else:
                     self.conflicts.add(path)
+            elif ours == theirs or path in self.conflicts:
+                continue
             elif ours.is_file and theirs.is_file and base.is_file:
                 self._merge_file(path, index, (ours, base, theirs), scratch)
             elif ours != base:

@@ -194,6 +194,14 @@ def test_edits_beyond_a_sparse_checkout_are_applied(box, work, kind, meanwhile):
     assert (box.workspace / "out/b").read_text() == "x\ny\n"
 
 
+def test_a_deletion_beyond_a_sparse_checkout_is_not_taken_for_done(box, work):
+    box.shell(
+        "mkdir in out; touch in/a out/b; git add .; git commit -qm x; git sparse-checkout set in"
+    )
+    status = work("git sparse-checkout disable; git rm out/b")
+    assert box.cli("apply", status["run_id"]).stderr.endswith("conflict: out/b\n")
+
+
 def test_a_write_that_fails_is_undone_and_prune_removes_read_only_directories(box, work, unshare):
     status = work("echo x | tee a greeting.txt; mkdir new z; touch new/b z/c; chmod 500 new")
     box.shell("mkdir z; chmod 500 z")
