@@ -9,6 +9,7 @@
 import json
 import os
 import shutil
+import stat
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,7 @@ from claude_runner.workspace.tracker import OwnFiles
 
 # The directory under a run root that holds the homes.
 WORKTREES = ".worktrees"
+_SMALL_FILE_BYTES = 64 * 1024
 
 
 class Worktree:
@@ -130,7 +132,7 @@ class Worktree:
             *("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate"),
             *("--", *own.pathspecs(git.directory)),
         )
-        paths = [path for path in more.union(fields(listing)) if not path.endswith("/")]
+        paths = [path for path in sorted(more.union(fields(listing))) if not path.endswith("/")]
         # What the index lists under a directory that is now a file or a link is gone.
         real = {""}
         for parent in sorted({parent for path in paths for parent in ancestors(path)}):
@@ -152,10 +154,18 @@ def _leads_to_its_run(link: Path) -> bool:
 
 
 def _copy(source: str, target: str, own: OwnFiles) -> None:
-    if own.includes(os.lstat(source)):
+    info = os.lstat(source)
+    if own.includes(info):
         return
-    try:
-        shutil.copy2(source, target, follow_symlinks=False)
-    except IsADirectoryError:
+    if stat.S_ISDIR(info.st_mode):
         # A submodule, which stays empty as in any new worktree.
         os.makedirs(target, exist_ok=True)
+    elif stat.S_ISREG(info.st_mode) and info.st_size <= _SMALL_FILE_BYTES:
+        # For a source file, copy2's checks cost more than the copy.
+        with open(source, "rb", 0) as original, open(target, "wb", _SMALL_FILE_BYTES) as copy:
+            copy.write(original.read())
+            copy.flush()
+            os.chmod(copy.fileno(), stat.S_IMODE(info.st_mode))
+            os.utime(copy.fileno(), ns=(info.st_atime_ns, info.st_mtime_ns))
+    else:
+        shutil.copy2(source, target, follow_symlinks=False)

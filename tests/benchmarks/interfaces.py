@@ -1,6 +1,7 @@
 """Everything else that users call, on small and large inputs."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -78,7 +79,10 @@ def workspaces(bench):
         ("50,000", big_repository(bench)),
     ):
         run = bench.root / f"worktree-{case}"
+        # Or each would pay for writing out the files of the one before.
+        os.sync()
         theirs = bench.seconds("git", "worktree", "add", "--detach", f"{run}-git", cwd=repository)
+        os.sync()
         ours = bench.seconds(*RUN, "--worktree", "--run-dir", run, cwd=repository)
         yield Row(
             f"Instant run with --worktree, {case} files", ours, "s", theirs, "git worktree add"

@@ -130,7 +130,8 @@ def idle(bench):
     runs["50,000 files"] = bench.start("go", "--workspace", big_repository(bench))
     bench.stand_in(cli.INIT, cli.called(), cli.HANG)
     runs["in a silent tool"] = bench.start()
-    time.sleep(3)
+    # The first sample of a tool's CPU, at 15 s, imports psutil: a cost per run, not per minute.
+    time.sleep(17)
     watched = {case: bench.own_processes(run) for case, run in runs.items()}
     before = {case: cpu_seconds(processes) for case, processes in watched.items()}
     time.sleep(60)
